@@ -1,0 +1,161 @@
+//! Hands the refused records back: as the input had them, with their reasons beside them.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+use same_file::Handle;
+
+use crate::error::{Error, Result};
+use crate::record::{Kind, Record};
+use crate::report::Reject;
+use crate::source::{Input, Layout, Names};
+use crate::value::json;
+
+struct Output {
+    layout: Layout,
+    file: BufWriter<File>,
+    needs_line_end: bool,
+}
+
+pub(super) struct RejectFiles<'a> {
+    path: &'a Path,
+    inputs: &'a [Input],
+    line_end: &'a str,
+    reasons: BufWriter<File>,
+    /// One for each layout, since one file can have only one header.
+    outputs: Vec<Output>,
+}
+
+fn create(path: &Path, inputs: &[Input]) -> Result<BufWriter<File>> {
+    if let Ok(existing) = Handle::from_path(path) {
+        let read =
+            inputs.iter().map(|input| input.path().map_or_else(Handle::stdin, Handle::from_path));
+        if path.is_file() && read.flatten().any(|input| input == existing) {
+            return Err(Error::usage(format!(
+                "--rejects would overwrite the input {}; choose another name",
+                path.display()
+            )));
+        }
+    }
+    File::create(path)
+        .map(BufWriter::new)
+        .map_err(|cause| Error::io(format!("write {}", path.display()), cause))
+}
+
+impl<'a> RejectFiles<'a> {
+    /// Empties the files, so that an earlier run's rejects are not taken for this one's.
+    pub(super) fn create(
+        path: &'a Path,
+        inputs: &'a [Input],
+        line_end: Option<&'a str>,
+    ) -> Result<Self> {
+        create(path, inputs)?;
+        let mut reasons = path.as_os_str().to_owned();
+        reasons.push(".reasons.jsonl");
+        let reasons = create(&PathBuf::from(reasons), inputs)?;
+        Ok(Self { path, inputs, line_end: line_end.unwrap_or("\n"), reasons, outputs: Vec::new() })
+    }
+
+    fn unwritable(&self, cause: io::Error) -> Error {
+        Error::io(format!("write {}", self.path.display()), cause)
+    }
+
+    fn path_of(&self, index: usize) -> PathBuf {
+        let extension = self
+            .path
+            .extension()
+            .map_or(String::new(), |extension| format!(".{}", extension.display()));
+        if index == 0 {
+            self.path.to_owned()
+        } else {
+            self.path.with_extension(format!("{}{extension}", index + 1))
+        }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        layout: &Layout,
+        record: &Record<'_>,
+        reject: &Reject,
+    ) -> Result<()> {
+        let same = |output: &Output| {
+            (&output.layout.names, &output.layout.preamble, output.layout.encoding)
+                == (&layout.names, &layout.preamble, layout.encoding)
+        };
+        let index = self.outputs.iter().position(same).unwrap_or(self.outputs.len());
+        if index == self.outputs.len() {
+            let file = create(&self.path_of(index), self.inputs)?;
+            let mut output = Output { layout: layout.clone(), file, needs_line_end: false };
+            let bom = if layout.has_bom { "\u{feff}" } else { "" };
+            output
+                .write(&[bom.as_bytes(), &layout.preamble].concat())
+                .map_err(|cause| self.unwritable(cause))?;
+            self.outputs.push(output);
+        }
+        let reason = serde_json::json!({
+            "file": reject.file, "line": reject.line, "column": reject.column, "value": reject.value, "why": reject.reason,
+        });
+        let written = self.outputs[index]
+            .add(record, self.line_end)
+            .and_then(|()| writeln!(self.reasons, "{reason}"));
+        written.map_err(|cause| self.unwritable(cause))
+    }
+
+    /// Returns the files that hold records.
+    pub(super) fn finish(mut self) -> Result<Vec<PathBuf>> {
+        let flushed = self
+            .outputs
+            .iter_mut()
+            .map(|output| &mut output.file)
+            .chain([&mut self.reasons])
+            .try_for_each(Write::flush);
+        flushed.map_err(|cause| self.unwritable(cause))?;
+        Ok((0..self.outputs.len()).map(|index| self.path_of(index)).collect())
+    }
+}
+
+impl Output {
+    fn add(&mut self, record: &Record<'_>, line_end: &str) -> io::Result<()> {
+        if let (Names::Own(names), []) = (&self.layout.names, record.raw) {
+            let object = as_json(names, record);
+            return if record.fault.is_some() { Ok(()) } else { writeln!(self.file, "{object}") };
+        }
+        if self.needs_line_end {
+            self.write(line_end.as_bytes())?;
+        }
+        self.needs_line_end =
+            !record.raw.ends_with(line_end.as_bytes()) && !record.raw.ends_with(b"\r");
+        self.write(record.raw)
+    }
+
+    /// Writes in the input's own encoding.
+    fn write(&mut self, utf8: &[u8]) -> io::Result<()> {
+        let encoding = self.layout.encoding;
+        let text = String::from_utf8_lossy(utf8);
+        let units =
+            |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+        match encoding {
+            _ if encoding == UTF_8 => self.file.write_all(utf8),
+            _ if encoding == UTF_16LE => self.file.write_all(&units(u16::to_le_bytes)),
+            _ if encoding == UTF_16BE => self.file.write_all(&units(u16::to_be_bytes)),
+            _ => self.file.write_all(&encoding.encode(&text).0),
+        }
+    }
+}
+
+/// A record of a source that has no text of its own.
+fn as_json(names: &[String], record: &Record<'_>) -> String {
+    let members = names.iter().zip(record.fields()).map(|(name, field)| {
+        let value = match field.kind {
+            Kind::Null | Kind::Missing => "null".to_owned(),
+            Kind::Exact | Kind::Nested if json::validate(field.text).is_ok() => {
+                field.text.to_owned()
+            }
+            _ => json::string(field.text),
+        };
+        format!("{}:{value}", json::string(name))
+    });
+    format!("{{{}}}", members.collect::<Vec<_>>().join(","))
+}

@@ -1,0 +1,123 @@
+//! A Stream Load job file, read as a load through the SQL port. No HTTP request is ever made.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+use rowferry::{ConnectOptions, Error, Format, Host, Options, Quote, Spaces, TableName};
+use serde_json::Value;
+
+use super::values;
+
+pub(super) struct Job {
+    pub(super) connection: ConnectOptions,
+    pub(super) table: TableName,
+    pub(super) file: PathBuf,
+    pub(super) options: Options,
+}
+
+/// The keys that have not been read yet.
+struct Keys(BTreeMap<String, Value>);
+
+impl Keys {
+    /// An empty value means the default.
+    fn text(&mut self, key: &str) -> Option<String> {
+        match self.0.remove(key)? {
+            Value::Null => None,
+            Value::String(text) => Some(text).filter(|text| !text.is_empty()),
+            other => Some(other.to_string()),
+        }
+    }
+
+    fn read<T, E: ToString>(
+        &mut self,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<Option<T>, String> {
+        self.text(key)
+            .map(|text| parse(&text).map_err(|reason| format!("`{key}`: {}", reason.to_string())))
+            .transpose()
+    }
+
+    fn switch(&mut self, key: &str) -> Result<bool, String> {
+        Ok(self.read(key, |text| text.to_lowercase().parse::<bool>())?.unwrap_or(false))
+    }
+}
+
+pub(super) fn read(path: &Path) -> Result<Job, Error> {
+    let path = if path.is_dir() { path.join("streamLoad.json") } else { path.to_owned() };
+    let text = fs::read_to_string(&path)
+        .map_err(|cause| Error::Usage(format!("cannot read {}: {cause}", path.display())))?;
+    parse(text.trim_start_matches('\u{feff}'))
+        .map_err(|reason| Error::Usage(format!("{}: {reason}", path.display())))
+}
+
+fn target(url: &str) -> Result<(Vec<Host>, TableName), &'static str> {
+    let rest = url.strip_prefix("http://").or(url.strip_prefix("https://")).unwrap_or_default();
+    let [host, "api", database, table, "_stream_load"] =
+        rest.trim().trim_end_matches('/').split('/').collect::<Vec<_>>()[..]
+    else {
+        return Err("it must be http://HOST:PORT/api/DB/TABLE/_stream_load");
+    };
+    let hosts = Host::list(host).map_err(|_| "its host must be NAME:PORT")?;
+    let decode = |name| percent_decode_str(name).decode_utf8_lossy();
+    Ok((
+        hosts.into_iter().map(|host| Host { port: None, ..host }).collect(),
+        TableName::qualified(decode(database), decode(table)),
+    ))
+}
+
+fn parse(text: &str) -> Result<Job, String> {
+    let mut keys = Keys(
+        serde_json::from_str(text)
+            .map_err(|fault| format!("it is not a JSON object (line {})", fault.line()))?,
+    );
+    let mut connection = ConnectOptions::default();
+    let table;
+    (connection.hosts, table) = keys.read("url", target)?.ok_or("`url` is missing")?;
+    connection.port = keys.read("query_port", str::parse)?;
+    (connection.user, connection.password, connection.timezone) =
+        (keys.text("user"), keys.text("password"), keys.text("timezone"));
+    connection.timeout = keys.read("timeout", values::duration)?.unwrap_or(connection.timeout);
+
+    let format = keys.read("format", str::parse::<Format>)?.unwrap_or(Format::Csv);
+    let line_delimiter = keys
+        .read("line_delimiter", values::delimiter)?
+        .or(keys.read("row_delimiter", values::delimiter)?);
+    let options = Options {
+        format: Some(format),
+        delimiter: Some(
+            keys.read("column_separator", values::delimiter)?.unwrap_or_else(|| "\t".to_owned()),
+        ),
+        // Stream Load's default, but without leaving the CR of a CRLF in the last field.
+        line_delimiter: line_delimiter.filter(|delimiter| delimiter != "\n"),
+        quote: keys.read("enclose", values::quote)?.unwrap_or(Quote::None),
+        escape: keys.read("escape", values::character)?,
+        header: Some(false),
+        skip_lines: keys.read("skip_header", str::parse)?.unwrap_or(0),
+        spaces: if keys.switch("trim_space")? { Spaces::Trim } else { Spaces::Keep },
+        json_root: keys.text("json_root").filter(|_| format == Format::Json),
+        json_paths: keys
+            .read("jsonpaths", values::json_paths)?
+            .filter(|_| format == Format::Json)
+            .unwrap_or_default(),
+        columns: keys.text("columns"),
+        ignore_unknown: true,
+        filter: keys.text("where"),
+        partitions: values::names(keys.text("partitions").unwrap_or_default().split(',')),
+        max_reject_ratio: keys.read("max_filter_ratio", str::parse)?,
+        label: keys.text("label"),
+        ..Options::default()
+    };
+    let file = keys.text("file_path").ok_or("`file_path` is missing")?.into();
+    // Arrays are always read row by row and at any size, and a bad value never becomes NULL.
+    for key in ["strip_outer_array", "ignore_json_size", "strict_mode"] {
+        keys.switch(key)?;
+    }
+    keys.text("load_mem_limit");
+    match keys.0.keys().next() {
+        Some(unknown) => Err(format!("the key {unknown:?} is not one that rowferry knows")),
+        None => Ok(Job { connection, table, file, options }),
+    }
+}

@@ -1,0 +1,274 @@
+//! Runs a command. This is the only code that prints, or reads the environment.
+
+mod args;
+mod console;
+mod job;
+mod login;
+mod option_file;
+mod options;
+mod summary;
+mod values;
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser};
+use rowferry::{
+    ConnectOptions, Consent, Error, Failure, Input, Loader, Options, Query, Report, TableName,
+};
+
+use self::args::{Cli, Command, Common, Files, Output};
+use self::console::{Console, print};
+
+const WRONG_USAGE: u8 = 2;
+const OTHER_FAILURE: u8 = 3;
+const INTERRUPTED: u8 = 130;
+
+/// Returns the exit status.
+pub(crate) fn run(args: impl Iterator<Item = OsString>) -> u8 {
+    let mut args = args::attach_password(args);
+    if args.len() == 2 && args[1] == "-h" {
+        args[1] = "--help".into();
+    }
+    let command = match Cli::try_parse_from(&args) {
+        Ok(cli) => cli.command,
+        Err(refusal) => return refuse(&refusal, &args),
+    };
+    let console = Arc::new(Console::new(output_of(&command)));
+    let Err(error) = execute(command, &console) else { return 0 };
+    console.end_progress();
+    let failure = error.downcast_ref::<Failure>();
+    let reports: Vec<Report> = failure.iter().map(|failure| (*failure.report).clone()).collect();
+    reports.iter().for_each(|report| summary::details(&console, report, false));
+    let message = failure.map_or_else(|| format!("{error:#}"), |failure| failure.error.to_string());
+    console.say(&format!("error: {message}"));
+    if console.output.json {
+        let first_reject = reports
+            .iter()
+            .flat_map(|report| report.rejects.first())
+            .map(|reject| format!(" (first: {reject})"));
+        _ = print(&format!(
+            "{}\n",
+            summary::as_json(&reports, Err(&(message + &first_reject.collect::<String>())))
+        ));
+    }
+    failure
+        .map(|failure| &failure.error)
+        .or(error.downcast_ref())
+        .map_or(OTHER_FAILURE, Error::status)
+}
+
+/// Prints clap's help or complaint. A stray URL would be quoted in it, password and all.
+fn refuse(refusal: &clap::Error, args: &[OsString]) -> u8 {
+    if !refusal.use_stderr() {
+        _ = refusal.print();
+        return 0;
+    }
+    let urls = args.iter().filter_map(|arg| arg.to_str()?.split_once("://")?.1.rsplit_once('@'));
+    let text = urls
+        .fold(refusal.to_string(), |text, (login, _)| text.replace(&format!("{login}@"), "***@"));
+    Console::new(Output::default()).say(text.trim_end());
+    if args.iter().any(|arg| arg == "--json") {
+        _ = print(&format!(
+            "{}\n",
+            summary::as_json(&[], Err(text.lines().next().unwrap_or_default()))
+        ));
+    }
+    WRONG_USAGE
+}
+
+fn output_of(command: &Command) -> Output {
+    match command {
+        Command::Load { load, .. } | Command::Check { load, .. } | Command::Copy { load, .. } => {
+            load.common.output
+        }
+        Command::Status { common, .. }
+        | Command::Seed { common, .. }
+        | Command::Ddl { common, .. } => common.output,
+        Command::Run { common, .. } => Output { json: true, ..common.output },
+        Command::Completions { .. } => Output::default(),
+    }
+}
+
+/// A connection, and the flag by which a signal stops it.
+struct Link {
+    loader: Loader,
+    cancel: Arc<AtomicBool>,
+    console: Arc<Console>,
+}
+
+impl Link {
+    fn open(common: &Common, job: Option<ConnectOptions>, console: &Arc<Console>) -> Result<Self> {
+        let (cancel, observer) = (Arc::new(AtomicBool::new(false)), Arc::clone(console));
+        let builder = Loader::builder(login::resolve(&common.connection, job)?)
+            .cancel_flag(Arc::clone(&cancel));
+        Ok(Self {
+            loader: builder.observer(move |event| observer.show(event)).connect()?,
+            cancel,
+            console: Arc::clone(console),
+        })
+    }
+
+    /// From here on, batches may be in flight, so the first signal only asks to stop.
+    fn guarded(&self) -> Result<&Loader> {
+        let (cancel, console) = (Arc::clone(&self.cancel), Arc::clone(&self.console));
+        let on_signal = move || {
+            if cancel.swap(true, Ordering::Relaxed) {
+                console.end_progress();
+                std::process::exit(INTERRUPTED.into());
+            }
+            console.say("stopping after the batches in flight; interrupt again to leave at once");
+        };
+        ctrlc::set_handler(on_signal).context("cannot watch for Ctrl-C")?;
+        Ok(&self.loader)
+    }
+}
+
+fn open(path: &Path) -> Result<Input, Error> {
+    match path.to_str() {
+        Some("-") => Input::reader("stdin", io::stdin().lock()),
+        Some(text) if text.contains("://") && !path.exists() => Err(Error::Usage(
+            "a URL is not a file; name the server with --url, or pipe the data into -".into(),
+        )),
+        _ => Input::file(path),
+    }
+}
+
+fn open_all(files: &Files) -> Result<(TableName, Vec<Input>), Error> {
+    let from_stdin = files.paths.iter().filter(|path| path.as_os_str() == "-").count();
+    if from_stdin > 1 || (from_stdin == 1 && files.table.is_none()) {
+        return Err(Error::Usage("standard input can be read once, and needs --table".into()));
+    }
+    let inputs = files.paths.iter().map(|path| open(path)).collect::<Result<Vec<_>, _>>()?;
+    let table = match &files.table {
+        Some(table) => table.as_str().into(),
+        None if inputs.iter().all(|input| input.stem() == inputs[0].stem()) => {
+            TableName::bare(inputs[0].stem())
+        }
+        None => {
+            return Err(Error::Usage(
+                "the files have different names, so name their table with --table".into(),
+            ));
+        }
+    };
+    Ok((table, inputs))
+}
+
+fn conclude(console: &Console, reports: &[Report], line: fn(&Report) -> String) -> Result<()> {
+    console.end_progress();
+    for report in reports {
+        summary::details(console, report, true);
+        console.inform(&line(report));
+    }
+    if console.output.json {
+        let message = reports.iter().map(line).collect::<Vec<_>>().join("\n");
+        print(&format!("{}\n", summary::as_json(reports, Ok(&message))))
+            .context("cannot write the result")?;
+    }
+    Ok(())
+}
+
+fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
+    let show = |text: &str| print(text).context("cannot write the result");
+    match command {
+        Command::Load { files, load } => {
+            let (options, link) =
+                (options::of_load(&load, None)?, Link::open(&load.common, None, console)?);
+            let (table, inputs) = open_all(&files)?;
+            conclude(console, &[link.guarded()?.load(table, &inputs, &options)?], summary::loaded)
+        }
+        Command::Check { files, print_sql, load } => {
+            let (options, link) =
+                (options::of_load(&load, None)?, Link::open(&load.common, None, console)?);
+            let (table, inputs) = open_all(&files)?;
+            match link.guarded()?.check(
+                table,
+                &inputs,
+                &options,
+                print_sql.then_some(&mut io::stdout()),
+            ) {
+                Err(Failure { error: Error::Io { cause, .. }, .. })
+                    if print_sql && cause.kind() == ErrorKind::BrokenPipe =>
+                {
+                    Ok(())
+                }
+                report => conclude(console, &[report?], summary::checked),
+            }
+        }
+        Command::Copy { from, query, table, load } => {
+            let (options, link) =
+                (options::of_load(&load, Some(&query))?, Link::open(&load.common, None, console)?);
+            let mut query = Query::new(from, query);
+            let for_postgres =
+                || login::variable("PGPASSWORD").filter(|_| query.url.starts_with("postgres"));
+            query.password = login::variable("ROWFERRY_FROM_PASSWORD").or_else(for_postgres);
+            query.params = load.writing.params;
+            let rows = link.loader.fetch(&query)?;
+            conclude(
+                console,
+                &[link.guarded()?.load(table.as_str(), &[rows], &options)?],
+                summary::loaded,
+            )
+        }
+        Command::Run { job, sending, reruns, common } => {
+            let job::Job { connection, table, file, options } = job::read(&job)?;
+            let options =
+                options::with_reruns(options::with_sending(options, &sending, &common), &reruns);
+            let (input, link) = (open(&file)?, Link::open(&common, Some(connection), console)?);
+            conclude(console, &[link.guarded()?.load(table, &[input], &options)?], summary::loaded)
+        }
+        Command::Seed { folder, yes, reading, values, sending, common } => {
+            let options =
+                options::with_sending(options::of_reading(&reading, &values)?, &sending, &common);
+            let consent = if yes { Consent::Given } else { Consent::DisposableOnly };
+            let mut reports =
+                Link::open(&common, None, console)?.guarded()?.seed(folder, consent, &options)?;
+            // One line for each table; an empty fixture is a way to ask for an empty table.
+            for report in reports.iter_mut().filter(|_| !console.output.verbose) {
+                report.notes.clear();
+                report.warnings.clear();
+            }
+            conclude(console, &reports, summary::loaded)
+        }
+        Command::Status { table, common } => {
+            let loads = Link::open(&common, None, console)?
+                .loader
+                .status(table.as_str(), common.state_dir.as_deref())?;
+            show(&if common.output.json {
+                format!("{}\n", summary::status_json(&loads))
+            } else {
+                summary::status_text(&table, &loads)
+            })
+        }
+        Command::Ddl { files, dialect, key, columns, reading, values, common } => {
+            let options = Options {
+                key: values::names(key),
+                columns,
+                ..options::of_reading(&reading, &values)?
+            };
+            let (table, inputs) = open_all(&files)?;
+            let ddl = match dialect {
+                Some(dialect) => rowferry::ddl(dialect, table, &inputs, &options)?,
+                None => Link::open(&common, None, console)
+                    .context("without a server, pass --dialect")?
+                    .loader
+                    .ddl(table, &inputs, &options)?,
+            };
+            console.end_progress();
+            show(&if common.output.json {
+                format!("{}\n", serde_json::json!({ "Status": "Success", "Ddl": ddl }))
+            } else {
+                format!("{ddl};\n")
+            })
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "rowferry", &mut script);
+            show(&String::from_utf8_lossy(&script))
+        }
+    }
+}

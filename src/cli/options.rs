@@ -1,0 +1,94 @@
+//! From the arguments as typed to the library's options.
+
+use anyhow::Result;
+use rowferry::{Clear, Error, OnDuplicate, Options, Rerun, Spaces};
+
+use super::args::{self, LoadArgs, Reading, Reruns, Sending, Values};
+use super::values;
+
+pub(super) fn of_reading(reading: &Reading, values: &Values) -> Result<Options> {
+    Ok(Options {
+        format: reading.format,
+        delimiter: reading.delimiter.clone(),
+        line_delimiter: reading.line_delimiter.clone(),
+        quote: reading.quote.unwrap_or_default(),
+        escape: reading.escape,
+        header: (reading.header || reading.no_header).then_some(reading.header),
+        skip_lines: reading.skip_lines,
+        spaces: match (reading.trim, reading.keep_spaces) {
+            (true, _) => Spaces::Trim,
+            (_, true) => Spaces::Keep,
+            _ => Spaces::Detect,
+        },
+        encoding: reading.encoding.clone(),
+        json_root: reading.json_root.clone(),
+        json_paths: reading
+            .json_paths
+            .as_deref()
+            .map(values::json_paths)
+            .transpose()
+            .map_err(Error::Usage)?
+            .unwrap_or_default(),
+        grok: reading.grok.clone(),
+        nulls: values.nulls.clone(),
+        decimal_mark: values.decimal_mark,
+        date_formats: values.date_formats.clone(),
+        round: values.round,
+        ..Options::default()
+    })
+}
+
+pub(super) fn with_sending(options: Options, sending: &Sending, common: &args::Common) -> Options {
+    Options {
+        batch_rows: sending.batch_rows,
+        connections: sending.connections,
+        state_dir: common.state_dir.clone(),
+        ..options
+    }
+}
+
+pub(super) fn with_reruns(options: Options, reruns: &Reruns) -> Options {
+    let rerun = match (reruns.again, reruns.assume_loaded) {
+        (true, _) => Rerun::Again,
+        (_, true) => Rerun::AssumeLoaded,
+        _ => Rerun::Careful,
+    };
+    Options { rerun, label: reruns.label.clone().or(options.label.clone()), ..options }
+}
+
+/// `query` is a copy's, which shares the parameters.
+pub(super) fn of_load(load: &LoadArgs, query: Option<&str>) -> Result<Options> {
+    let LoadArgs { mapping, bad_rows, writing, .. } = load;
+    if !writing.params.is_empty()
+        && !query.into_iter().chain(writing.clear.as_deref()).any(|sql| sql.contains('?'))
+    {
+        return Err(Error::Usage(
+            "--param is given, but neither --query nor --clear has a ? mark".into(),
+        )
+        .into());
+    }
+    let options = Options {
+        columns: mapping.columns.clone(),
+        ignore_unknown: mapping.ignore_unknown,
+        filter: mapping.filter.clone(),
+        partitions: values::names(&mapping.partitions),
+        max_rejects: bad_rows.max_rejects,
+        max_reject_ratio: bad_rows.max_reject_ratio,
+        rejects: bad_rows.rejects.clone(),
+        create: writing.create,
+        key: values::names(&writing.key),
+        clear: match &writing.clear {
+            Some(sql) => Clear::Statement { sql: sql.clone(), params: writing.params.clone() },
+            None if writing.truncate => Clear::Truncate,
+            None => Clear::Nothing,
+        },
+        atomic: writing.atomic,
+        on_duplicate: match writing.on_duplicate {
+            args::OnDuplicate::Error => OnDuplicate::Error,
+            args::OnDuplicate::Update => OnDuplicate::Update,
+            args::OnDuplicate::Skip => OnDuplicate::Skip,
+        },
+        ..of_reading(&load.reading, &load.values)?
+    };
+    Ok(with_reruns(with_sending(options, &load.sending, &load.common), &load.reruns))
+}

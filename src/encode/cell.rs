@@ -1,0 +1,156 @@
+//! One column's encoder: the rules for NULL and missing values, and the choice by type.
+
+use super::Rules;
+use crate::record::{Field, Kind};
+use crate::schema::{Column, Type};
+use crate::value::date_format::DateFormat;
+use crate::value::spelling::{Reading, Spelling};
+
+/// Why a value was refused. It reads on from the value: `"1.239" has 3 decimal places`.
+pub(super) type Checked = Result<(), String>;
+
+pub(super) struct Encoder<'a> {
+    pub(super) column: &'a Column,
+    pub(super) rules: &'a Rules,
+    pub(super) date_format: Option<&'a DateFormat>,
+    pub(super) semicolons: bool,
+    pub(super) spelling: Spelling,
+    pub(super) scratch: String,
+    is_text: bool,
+}
+
+/// Spaces around a value that is not text mean nothing.
+#[inline]
+fn trimmed(text: &str) -> &str {
+    match (text.as_bytes().first(), text.as_bytes().last()) {
+        (Some(b'!'..=b'~'), Some(b'!'..=b'~')) => text,
+        _ => text.trim(),
+    }
+}
+
+#[inline]
+pub(super) fn is_null_text(field: Field<'_>, rules: &Rules) -> bool {
+    field.kind == Kind::Null
+        || (field.kind == Kind::Plain
+            && (field.text == r"\N" || rules.nulls.iter().any(|null| null == field.text)))
+}
+
+impl<'a> Encoder<'a> {
+    /// `settled` is the reading that an earlier pass found for this column.
+    pub(super) fn new(
+        column: &'a Column,
+        rules: &'a Rules,
+        semicolons: bool,
+        settled: Option<Reading>,
+    ) -> Self {
+        let date_format = DateFormat::for_column(&rules.date_formats, &column.folded_name);
+        let told = if column.ty.is_number() {
+            rules.decimal_mark
+        } else {
+            date_format.and_then(DateFormat::order)
+        };
+        let spelling = Spelling::new(told.or(settled));
+        Self {
+            column,
+            rules,
+            date_format,
+            semicolons,
+            spelling,
+            scratch: String::new(),
+            is_text: column.ty.is_text(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_null(&self, field: Field<'_>) -> bool {
+        if self.is_text || !matches!(field.kind, Kind::Plain | Kind::Quoted | Kind::JsonString) {
+            return is_null_text(field, self.rules);
+        }
+        let text = trimmed(field.text);
+        if self.rules.nulls.is_empty() && text.as_bytes().first().is_some_and(u8::is_ascii_digit) {
+            return false;
+        }
+        let spells_null = match &self.column.ty {
+            Type::Enum(members) if members.iter().any(|member| member == field.text) => {
+                return is_null_text(field, self.rules);
+            }
+            Type::Json { .. } | Type::Variant { .. } if field.kind == Kind::JsonString => {
+                return false;
+            }
+            // In lower case it is a JSON document.
+            Type::Json { .. } | Type::Variant { .. } => text == "NULL",
+            _ => text.eq_ignore_ascii_case("null"),
+        };
+        spells_null
+            || text.is_empty()
+            || text == r"\N"
+            || self.rules.nulls.iter().any(|null| null == text)
+    }
+
+    #[inline]
+    pub(super) fn write(&mut self, field: Field<'_>, out: &mut String) -> Checked {
+        let column = self.column;
+        let literal = if field.kind == Kind::Missing {
+            column.fill.ok_or("is missing, and the column is NOT NULL without a default")?
+        } else if !self.is_null(field) {
+            return self.value(&column.ty, field, out);
+        } else if column.auto_increment {
+            column.fill.unwrap_or("NULL")
+        } else {
+            column
+                .nullable
+                .then_some("NULL")
+                .ok_or("stands for NULL, but the column is NOT NULL")?
+        };
+        out.push_str(literal);
+        Ok(())
+    }
+
+    /// Writes a value that is not NULL.
+    #[inline]
+    pub(super) fn value(&mut self, ty: &Type, field: Field<'_>, out: &mut String) -> Checked {
+        if field.kind == Kind::Bytes && !matches!(ty, Type::Binary { .. }) {
+            return Err("(in hexadecimal) is not text; it needs a binary column".into());
+        }
+        let bare = || Field::new(trimmed(field.text), field.kind);
+        match ty {
+            Type::Text(text) => super::text::text(text, field.text, out),
+            Type::Integer { min, max, boolean } => self.integer(*min..=*max, *boolean, bare(), out),
+            Type::Decimal(digits) => self.decimal(*digits, bare(), out),
+            Type::Float { single, unsigned, digits } => {
+                self.float(*single, *unsigned, *digits, bare(), out)
+            }
+            Type::Boolean => super::number::boolean(bare().text, out),
+            Type::Year => self.year(bare(), out),
+            Type::Date => self.date(bare(), out),
+            Type::DateTime { precision, zone } => self.date_time(*precision, *zone, bare(), out),
+            Type::Time { precision } => self.time(*precision, bare().text, out),
+            Type::Binary { max, exact } => super::text::binary(*max, *exact, field, out),
+            Type::Enum(members) => super::text::member(members, field.text, out),
+            Type::Set(members) => super::text::set(members, field.text, out),
+            Type::Ipv4 => {
+                super::text::address::<std::net::Ipv4Addr>("an IPv4 address", bare().text, out)
+            }
+            Type::Ipv6 => {
+                super::text::address::<std::net::Ipv6Addr>("an IPv6 address", bare().text, out)
+            }
+            Type::Uuid => super::text::uuid(bare().text, out),
+            Type::Json { .. } | Type::Variant { .. } => self.document(ty, field, out),
+            Type::Array(element) => self.array(element, field.text, out),
+            Type::Map(key, value) => self.map(key, value, field.text, out),
+            Type::Struct(fields) => self.structure(fields, field.text, out),
+            Type::Opaque => {
+                let function = match self.column.declared.to_lowercase().as_str() {
+                    "bitmap" => "to_bitmap",
+                    "hll" => "hll_hash",
+                    _ if self.rules.dialect.has_labels() => "FUNCTION",
+                    _ => "ST_GeomFromText",
+                };
+                Err(format!(
+                    "cannot be stored as it is; compute the column, as in --columns \"..., tmp, {} = {function}(tmp)\"",
+                    self.column.name
+                ))
+            }
+        }
+    }
+}

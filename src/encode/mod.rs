@@ -1,0 +1,120 @@
+//! Records to checked SQL tuples. A value is written exactly, or refused with the reason.
+
+mod cell;
+mod document;
+mod nested;
+mod number;
+mod row;
+mod temporal;
+mod text;
+
+use jiff::tz::TimeZone;
+
+use self::cell::Encoder;
+pub(crate) use self::row::{Row, RowEncoder};
+use crate::connection::ServerInfo;
+use crate::dialect::Dialect;
+use crate::error::{Error, Result, suggestion};
+use crate::mapping::Mapper;
+use crate::options::Options;
+use crate::record::Field;
+use crate::schema::{Table, fold};
+use crate::source::Expected;
+use crate::value::date_format::DateFormat;
+use crate::value::number::Number;
+use crate::value::spelling::Reading;
+
+/// What shapes values, apart from their columns.
+pub(crate) struct Rules {
+    dialect: Dialect,
+    nulls: Vec<String>,
+    round: bool,
+    decimal_mark: Option<Reading>,
+    date_formats: Vec<DateFormat>,
+    /// What values with an offset are converted to.
+    zone: Option<TimeZone>,
+    /// What the server reads a TIMESTAMP in.
+    session_zone: Option<TimeZone>,
+    stores_non_finite: bool,
+    /// The options that could change a value which is accepted either way. Receipts depend on
+    /// this text. `--round` and `--where` only change which records are accepted.
+    fingerprint: String,
+}
+
+/// Everything that turns any input's records into rows of one table.
+pub(crate) struct Shaper {
+    pub(crate) table: Table,
+    rules: Rules,
+    mapper: Mapper,
+}
+
+impl Shaper {
+    pub(crate) fn new(
+        table: Table,
+        options: &Options,
+        server: &ServerInfo,
+        asked_zone: Option<&TimeZone>,
+    ) -> Result<Self> {
+        let date_formats = DateFormat::parse_all(&options.date_formats)?;
+        for name in date_formats.iter().filter_map(|format| format.column.as_deref()) {
+            if table.column_named(name).is_none() {
+                let nearest =
+                    suggestion(name, table.columns.iter().map(|column| column.name.as_str()));
+                return Err(Error::usage(format!(
+                    "--date-format names `{name}`, which is not a column{nearest}"
+                )));
+            }
+        }
+        let zone_name = asked_zone.map_or(String::new(), |zone| match zone.to_fixed_offset() {
+            Ok(offset) => offset.seconds().to_string(),
+            Err(_) => zone.iana_name().unwrap_or_default().to_owned(),
+        });
+        let mark = options.decimal_mark.map(String::from).unwrap_or_default();
+        let rules = Rules {
+            dialect: server.dialect,
+            nulls: options.nulls.clone(),
+            round: options.round,
+            decimal_mark: options.decimal_mark.map(Reading::of_mark),
+            date_formats,
+            zone: asked_zone.or(server.zone.as_ref()).cloned(),
+            session_zone: server.zone.clone(),
+            stores_non_finite: server.stores_non_finite,
+            fingerprint: [
+                options.nulls.join("\0"),
+                mark,
+                options.date_formats.join("\0"),
+                zone_name,
+            ]
+            .join("\u{1}"),
+        };
+        Ok(Self { mapper: Mapper::new(options, &table)?, table, rules })
+    }
+}
+
+impl Expected for Shaper {
+    fn positions(&self) -> &[String] {
+        &self.mapper.positions
+    }
+
+    fn knows(&self, name: &str) -> bool {
+        let name = fold(name);
+        self.table.column_named(&name).is_some() || self.mapper.uses(&name, &self.table)
+    }
+
+    fn fits(&self, name: &str, field: Field<'_>) -> Option<bool> {
+        let text = field.text.trim();
+        let Some(column) =
+            self.table.column_named(&fold(name)).map(|index| &self.table.columns[index])
+        else {
+            return Number::parse(text).map(|_| true);
+        };
+        let mut encoder = Encoder::new(column, &self.rules, false, None);
+        if column.ty.is_text() || encoder.is_null(field) {
+            return None;
+        }
+        // A value that is out of range or mistyped is still not a name.
+        let starts_like_a_value =
+            text.trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit());
+        Some(starts_like_a_value || encoder.write(field, &mut String::new()).is_ok())
+    }
+}

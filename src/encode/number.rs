@@ -1,0 +1,225 @@
+//! Booleans, integers, decimals and floats.
+//!
+//! A frontend may take a bare decimal or float through a double, so those are quoted. StarRocks
+//! checks the range of quoted integers only, and Doris parses bare ones fastest.
+
+use std::fmt::Write;
+use std::ops::RangeInclusive;
+
+use super::cell::{Checked, Encoder};
+use crate::dialect::Dialect;
+use crate::record::{Field, Kind};
+use crate::schema::Digits;
+use crate::value::number::{self, Locale, Number};
+use crate::value::{self};
+
+pub(super) fn boolean(text: &str, out: &mut String) -> Checked {
+    let truth = value::boolean(text)
+        .ok_or("is not a boolean; write true or false, t or f, yes or no, y or n, 1 or 0")?;
+    out.push(if truth { '1' } else { '0' });
+    Ok(())
+}
+
+#[inline]
+fn enclosed(out: &mut String, quoted: bool, write: impl FnOnce(&mut String)) -> Checked {
+    if quoted {
+        out.push('\'');
+    }
+    write(out);
+    if quoted {
+        out.push('\'');
+    }
+    Ok(())
+}
+
+/// The value of the commonest integers, whose text can be sent as it is.
+#[inline]
+fn short_digits(text: &str) -> Option<u64> {
+    let bytes = text.as_bytes();
+    if !matches!(bytes, [_] | [b'1'..=b'9', ..]) || bytes.len() > 18 {
+        return None;
+    }
+    bytes
+        .iter()
+        .try_fold(0, |sum, byte| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0')))
+}
+
+fn too_many_places(number: &Number<'_>) -> String {
+    let places = number.decimal_places();
+    format!(
+        "has {places} decimal place{}; pass --round to round it",
+        if places == 1 { "" } else { "s" }
+    )
+}
+
+#[inline]
+fn write_decimal(
+    number: Number<'_>,
+    digits: Digits,
+    round: bool,
+    quoted: bool,
+    out: &mut String,
+) -> Checked {
+    let room = i64::from(digits.precision) - i64::from(digits.scale);
+    if number.whole_digits() > room {
+        return Err(format!(
+            "is out of range: the column holds {room} digits before the decimal point"
+        ));
+    }
+    if digits.unsigned && number.negative && !number.is_zero() {
+        return Err("is negative, and the column is unsigned".into());
+    }
+    if number.decimal_places() <= digits.scale.into() {
+        return enclosed(out, quoted, |out| number.write(out));
+    }
+    let rounded = round.then(|| number.rounded(digits.scale.into()));
+    let rounded =
+        rounded.as_deref().and_then(Number::parse).ok_or_else(|| too_many_places(&number))?;
+    write_decimal(rounded, digits, false, quoted, out)
+}
+
+impl Encoder<'_> {
+    #[inline]
+    fn number<'s>(
+        &'s mut self,
+        field: Field<'s>,
+        whole_numbers: bool,
+    ) -> Result<(Number<'s>, &'s str), String> {
+        if field.kind == Kind::Exact {
+            return Number::parse(field.text)
+                .map(|number| (number, field.text))
+                .ok_or_else(|| number::not_a_number(field.text));
+        }
+        number::read(
+            field.text,
+            Locale { semicolons: self.semicolons, whole_numbers },
+            &mut self.spelling,
+            &mut self.scratch,
+        )
+    }
+
+    #[inline]
+    pub(super) fn integer(
+        &mut self,
+        range: RangeInclusive<i128>,
+        takes_words: bool,
+        field: Field<'_>,
+        out: &mut String,
+    ) -> Checked {
+        let (quoted, round) = (self.rules.dialect == Dialect::StarRocks, self.rules.round);
+        if short_digits(field.text).is_some_and(|value| range.contains(&value.into())) {
+            return enclosed(out, quoted, |out| out.push_str(field.text));
+        }
+        if takes_words && field.text.starts_with(char::is_alphabetic) {
+            return boolean(field.text, out);
+        }
+        let number = self.number(field, true)?.0;
+        let value = match number.decimal_places() {
+            0 => number.to_integer(),
+            _ if !round => return Err("is not a whole number; pass --round to round it".into()),
+            _ => (number.whole_digits() < 40)
+                .then(|| number.rounded(0))
+                .and_then(|text| Number::parse(&text)?.to_integer()),
+        };
+        let value = value.filter(|value| range.contains(value));
+        let value = value.ok_or_else(|| {
+            format!("is out of range: the column holds {} to {}", range.start(), range.end())
+        })?;
+        enclosed(out, quoted, |out| _ = write!(out, "{value}"))
+    }
+
+    /// MySQL would read 24 as 2024.
+    pub(super) fn year(&mut self, field: Field<'_>, out: &mut String) -> Checked {
+        self.integer(
+            if matches!(field.text, "0000" | "0") { 0..=0 } else { 1901..=2155 },
+            false,
+            field,
+            out,
+        )
+    }
+
+    #[inline]
+    pub(super) fn decimal(
+        &mut self,
+        digits: Digits,
+        field: Field<'_>,
+        out: &mut String,
+    ) -> Checked {
+        let (quoted, round) = (self.rules.dialect.has_labels(), self.rules.round);
+        write_decimal(self.number(field, digits.scale == 0)?.0, digits, round, quoted, out)
+    }
+
+    #[inline]
+    pub(super) fn float(
+        &mut self,
+        single: bool,
+        unsigned: bool,
+        digits: Option<Digits>,
+        field: Field<'_>,
+        out: &mut String,
+    ) -> Checked {
+        let rules = self.rules;
+        let (number, text) = match self.number(field, false) {
+            Ok(read) => read,
+            Err(reason) => {
+                return non_finite(field.text, rules.stores_non_finite, out).unwrap_or(Err(reason));
+            }
+        };
+        if unsigned && number.negative && !number.is_zero() {
+            return Err("is negative, and the column is unsigned".into());
+        }
+        if !number.surely_fits_float(single) {
+            let parsed = if single {
+                text.parse::<f32>().map(|float| (f64::from(float), number.survives_as(float)))
+            } else {
+                text.parse::<f64>().map(|float| (float, number.survives_as(float)))
+            };
+            let (float, survives) = parsed.map_err(|_| number::not_a_number(text))?;
+            if !float.is_finite() || (float == 0.0 && !number.is_zero()) {
+                return Err("is out of the column's range".into());
+            }
+            let nearest = || {
+                if single {
+                    text.parse::<f32>().unwrap_or_default().to_string()
+                } else {
+                    float.to_string()
+                }
+            };
+            if !survives && !rules.round {
+                return Err(format!(
+                    "has more digits than the column keeps (it would become {}); pass --round to allow that",
+                    nearest()
+                ));
+            }
+            if digits.is_none() {
+                // A FLOAT goes as the double of the same value, so no server rounds it twice.
+                return enclosed(out, true, |out| _ = write!(out, "{float:e}"));
+            }
+        }
+        match digits {
+            Some(digits) => write_decimal(number, digits, rules.round, true, out),
+            None if number.is_zero() && number.negative => {
+                enclosed(out, true, |out| out.push_str("-0.0"))
+            }
+            None => enclosed(out, true, |out| number.write(out)),
+        }
+    }
+}
+
+fn non_finite(text: &str, stored: bool, out: &mut String) -> Option<Checked> {
+    let float = text
+        .parse::<f64>()
+        .ok()
+        .filter(|float| !float.is_finite() && !text.contains(|c: char| c.is_ascii_digit()))?;
+    let word = if float.is_nan() {
+        "NaN"
+    } else if float > 0.0 {
+        "Infinity"
+    } else {
+        "-Infinity"
+    };
+    Some(match stored {
+        true => enclosed(out, true, |out| out.push_str(word)),
+        false => Err("cannot be stored on this server; name it with --null to load NULL".into()),
+    })
+}

@@ -1,0 +1,125 @@
+//! Text, binary, and the types whose values are words: ENUM, SET, addresses and UUIDs.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use super::cell::Checked;
+use crate::error::{shown, suggestion};
+use crate::record::{Field, Kind};
+use crate::schema::{Charset, Text};
+use crate::sql::quote;
+
+/// The length in the column's character set, or the first character that it lacks.
+fn stored_bytes(text: &str, charset: Charset) -> Result<usize, char> {
+    let lacking = |last: char| text.chars().find(|c| *c > last).map_or(Ok(()), Err);
+    match charset {
+        Charset::Utf8 => Ok(text.len()),
+        Charset::Utf8Basic => lacking('\u{ffff}').map(|()| text.len()),
+        Charset::Ascii => lacking('\u{7f}').map(|()| text.len()),
+        Charset::Ucs2 => lacking('\u{ffff}').map(|()| 2 * text.chars().count()),
+        Charset::Utf16 => Ok(2 * text.encode_utf16().count()),
+        Charset::Utf32 => Ok(4 * text.chars().count()),
+        Charset::Legacy(encoding) => match encoding.encode(text) {
+            (bytes, _, false) => Ok(bytes.len()),
+            _ => Err(text
+                .chars()
+                .find(|c| encoding.encode(c.encode_utf8(&mut [0; 4])).2)
+                .unwrap_or_default()),
+        },
+    }
+}
+
+#[inline]
+pub(super) fn text(column: &Text, text: &str, out: &mut String) -> Checked {
+    // UTF-8 that has few enough bytes also has few enough characters.
+    if !matches!(column.charset, Charset::Utf8) || text.len() as u64 > column.max {
+        let bytes = stored_bytes(text, column.charset)
+            .map_err(|lacking| format!("holds {lacking:?}, which the column's character set lacks; the column would have to be utf8mb4"))?;
+        let (len, unit) = if column.counts_bytes {
+            (bytes, "bytes")
+        } else {
+            (text.chars().count(), "characters")
+        };
+        if len as u64 > column.max {
+            return Err(format!(
+                "is {len} {unit} long, and the column holds {}; widen the column or shorten the value",
+                column.max
+            ));
+        }
+    }
+    match column.padding {
+        Some(' ') if text.ends_with(' ') => {
+            return Err(
+                "ends in a space, which a CHAR column drops; pass --trim, or use VARCHAR".into()
+            );
+        }
+        Some('\0') if text.contains('\0') => {
+            return Err("holds a NUL, at which a CHAR column ends; use VARCHAR".into());
+        }
+        _ => quote::write_string(out, text),
+    }
+    Ok(())
+}
+
+pub(super) fn binary(max: u64, exact: bool, field: Field<'_>, out: &mut String) -> Checked {
+    let encoded = (field.kind != Kind::Bytes).then(|| hex::encode(field.text));
+    let digits = encoded.as_deref().unwrap_or(field.text);
+    let len = digits.len() as u64 / 2;
+    if len > max || (exact && len < max) {
+        return Err(format!(
+            "is {len} bytes long, and the column holds {}{max}",
+            if exact { "exactly " } else { "" }
+        ));
+    }
+    quote::write_hex(out, digits);
+    Ok(())
+}
+
+/// MySQL would take another letter case for the member, and a number for a position.
+fn position(members: &[String], text: &str) -> Result<usize, String> {
+    let nearest = || suggestion(text, members.iter().map(String::as_str));
+    members
+        .iter()
+        .position(|member| member == text)
+        .ok_or_else(|| format!("is not one of the column's values{}", nearest()))
+}
+
+pub(super) fn member(members: &[String], text: &str, out: &mut String) -> Checked {
+    position(members, text).map(|_| quote::write_string(out, text))
+}
+
+pub(super) fn set(members: &[String], text: &str, out: &mut String) -> Checked {
+    let mut chosen = vec![false; members.len()];
+    for part in text.split(',').filter(|_| !text.is_empty()) {
+        let index = position(members, part)
+            .map_err(|reason| format!("holds {}, which {reason}", shown(part)))?;
+        if std::mem::replace(&mut chosen[index], true) {
+            return Err(format!("holds {} twice", shown(part)));
+        }
+    }
+    let in_order: Vec<&str> = members
+        .iter()
+        .zip(chosen)
+        .filter(|(_, chosen)| *chosen)
+        .map(|(member, _)| member.as_str())
+        .collect();
+    quote::write_string(out, &in_order.join(","));
+    Ok(())
+}
+
+pub(super) fn address<A: FromStr + Display>(what: &str, text: &str, out: &mut String) -> Checked {
+    let address: A = text.parse().map_err(|_| format!("is not {what}"))?;
+    quote::write_string(out, &address.to_string());
+    Ok(())
+}
+
+pub(super) fn uuid(text: &str, out: &mut String) -> Checked {
+    let groups: Vec<usize> = text.split('-').map(str::len).collect();
+    if !matches!(groups[..], [32] | [8, 4, 4, 4, 12])
+        || !text.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit())
+    {
+        return Err("is not a UUID".into());
+    }
+    quote::write_string(out, text);
+    Ok(())
+}

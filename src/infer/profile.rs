@@ -1,0 +1,267 @@
+//! What all of a column's values have in common: the narrowest type that loses none of them.
+
+use crate::dialect::Dialect;
+use crate::options::Options;
+use crate::record::{Field, Kind};
+use crate::sql::column_type::{MAX_VARCHAR, MAX_WAREHOUSE_TEXT};
+use crate::value::date;
+use crate::value::date_format::DateFormat;
+use crate::value::number::{self, Locale, Number};
+use crate::value::spelling::{Reading, Spelling, Verdict};
+
+#[derive(Default)]
+struct Numbers {
+    whole_digits: i64,
+    places: i64,
+    /// The largest size of an integer, on either side of zero.
+    magnitude: i128,
+    has_exponent: bool,
+    exceeds_double: bool,
+}
+
+#[derive(Default)]
+struct Dates {
+    has_time: bool,
+    precision: u8,
+}
+
+/// What holds for every field of one input.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub(super) options: &'a Options,
+    pub(super) semicolons: bool,
+    /// The source has types of its own, so its text is text.
+    pub(super) is_typed: bool,
+    /// The user has said what to convert offsets to.
+    pub(super) has_zone: bool,
+}
+
+/// Each `Option` and flag is a type that is still possible.
+pub(super) struct Profile {
+    pub(super) name: String,
+    date_format: Option<DateFormat>,
+    has_values: bool,
+    has_bytes: bool,
+    bytes: u64,
+    chars: u64,
+    boolean: bool,
+    nested: bool,
+    numbers: Option<Numbers>,
+    dates: Option<Dates>,
+    number_spelling: Spelling,
+    date_spelling: Spelling,
+}
+
+impl Profile {
+    pub(super) fn new(name: &str, date_format: Option<&DateFormat>, options: &Options) -> Self {
+        Self {
+            name: name.trim().to_owned(),
+            date_format: date_format.cloned(),
+            has_values: false,
+            has_bytes: false,
+            bytes: 0,
+            chars: 0,
+            boolean: true,
+            nested: true,
+            numbers: date_format
+                .is_none_or(|format| format.column.is_none())
+                .then(Numbers::default),
+            dates: Some(Dates::default()),
+            number_spelling: Spelling::new(options.decimal_mark.map(Reading::of_mark)),
+            date_spelling: Spelling::new(date_format.and_then(DateFormat::order)),
+        }
+    }
+
+    pub(super) fn add(&mut self, field: Field<'_>, context: Context<'_>) {
+        let Field { text, kind } = field;
+        let is_marker = kind == Kind::Plain
+            && (text == r"\N" || context.options.nulls.iter().any(|null| null == text));
+        if is_marker || matches!(kind, Kind::Null | Kind::Missing) {
+            return;
+        }
+        self.has_bytes |= kind == Kind::Bytes;
+        self.bytes = self.bytes.max(text.len() as u64 / if kind == Kind::Bytes { 2 } else { 1 });
+        self.chars = self.chars.max(text.chars().count() as u64);
+        // In any column but text, these will be read as NULL.
+        if kind == Kind::Plain && matches!(text, "" | "NULL")
+            || (kind == Kind::Quoted && text.is_empty() && !context.is_typed)
+        {
+            return;
+        }
+        self.has_values = true;
+        let is_cell = kind == Kind::Exact
+            || kind == Kind::Plain
+            || (kind == Kind::Quoted && !context.is_typed);
+        self.nested &= kind == Kind::Nested;
+        self.boolean &=
+            is_cell && ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text));
+        if self.numbers.is_some() && !(is_cell && self.add_number(field, context).is_some()) {
+            self.numbers = None;
+        }
+        if self.dates.is_some()
+            && !((is_cell || kind == Kind::JsonString) && self.add_date(field, context).is_some())
+        {
+            self.dates = None;
+        }
+    }
+
+    fn add_number(&mut self, field: Field<'_>, context: Context<'_>) -> Option<()> {
+        let (text, mut scratch) = (field.text, String::new());
+        // 007, +4412 and 12E3 are codes, and would not read back as they were written.
+        let unsigned = text.strip_prefix('-').unwrap_or(text);
+        let is_code = match unsigned.as_bytes() {
+            [b'0', b'0'..=b'9', ..] => true,
+            [b'0'..=b'9', ..] => {
+                field.kind != Kind::Exact
+                    && unsigned.contains(['e', 'E'])
+                    && !unsigned.contains(['.', ',', '-', '+'])
+            }
+            _ => true,
+        };
+        let is_local = field.kind != Kind::Exact
+            && (context.semicolons || context.options.decimal_mark.is_some());
+        let (number, plain) = match is_local {
+            _ if is_code
+                || !text.ends_with(|c: char| c.is_ascii_digit())
+                || (text.contains(' ') && !text.contains([',', '.'])) =>
+            {
+                return None;
+            }
+            true => number::read(
+                text,
+                Locale { semicolons: context.semicolons, whole_numbers: false },
+                &mut self.number_spelling,
+                &mut scratch,
+            )
+            .ok()?,
+            false => (Number::parse(text)?, text),
+        };
+        let numbers = self.numbers.as_mut().filter(|_| {
+            !(number.negative
+                && number.is_zero()
+                && field.kind != Kind::Exact
+                && !text.contains(['.', ',']))
+        })?;
+        let has_exponent = plain.contains(['e', 'E']);
+        let written_places = plain
+            .split_once('.')
+            .filter(|_| !has_exponent)
+            .map_or(0, |(_, fraction)| fraction.len());
+        numbers.has_exponent |= has_exponent;
+        numbers.whole_digits = numbers.whole_digits.max(number.whole_digits());
+        numbers.places =
+            numbers.places.max(number.decimal_places()).max(written_places.try_into().ok()?);
+        numbers.magnitude = numbers.magnitude.max(
+            number.to_integer().map_or(i128::MAX, |value| if value < 0 { !value } else { value }),
+        );
+        numbers.exceeds_double |= !number.fits_double(plain);
+        Some(())
+    }
+
+    fn add_date(&mut self, field: Field<'_>, context: Context<'_>) -> Option<()> {
+        let moment = match &self.date_format {
+            Some(format) => format.read(field.text, &mut self.date_spelling).ok()?,
+            None if field.text.bytes().all(|byte| byte.is_ascii_digit()) => return None,
+            None => date::read(field.text, &mut self.date_spelling).ok()?,
+        };
+        let precision = date::fraction_digits(moment.civil.subsec_nanosecond());
+        // A DATETIME keeps no offset, so text keeps it unless the user has asked for a zone.
+        let may_convert =
+            context.has_zone || field.kind == Kind::Exact || self.date_format.is_some();
+        let dates = self.dates.as_mut().filter(|_| {
+            (precision <= 6 || context.options.round) && (moment.offset.is_none() || may_convert)
+        })?;
+        dates.has_time |= moment.has_time;
+        dates.precision = dates.precision.max(precision.min(6));
+        Some(())
+    }
+
+    /// Spellings are settled for each file; a column that leaves one open stays text.
+    pub(super) fn end_input(&mut self, options: &Options) {
+        match (self.number_spelling.verdict(), &mut self.numbers) {
+            (Verdict::Settled, _) | (_, None) => {}
+            // One group of three digits was counted on the wrong side of the mark.
+            (Verdict::Misread, Some(numbers)) => {
+                (numbers.whole_digits, numbers.places) =
+                    (numbers.whole_digits.max(6), numbers.places.max(3))
+            }
+            _ => self.numbers = None,
+        }
+        if matches!(self.date_spelling.verdict(), Verdict::Ambiguous(_) | Verdict::Mixed(..)) {
+            self.dates = None;
+        }
+        self.number_spelling = Spelling::new(options.decimal_mark.map(Reading::of_mark));
+        self.date_spelling = Spelling::new(self.date_spelling.fixed());
+    }
+
+    pub(super) fn sql_type(&self, dialect: Dialect) -> Result<String, String> {
+        let number = self.numbers.as_ref().and_then(|numbers| numbers.sql_type(dialect));
+        Ok(match (&self.dates, number) {
+            _ if self.has_bytes || !self.has_values => return self.text_type(dialect),
+            _ if self.nested => "JSON".into(),
+            _ if self.boolean => "BOOLEAN".into(),
+            (_, Some(number)) => number,
+            (Some(Dates { has_time: false, .. }), _) => "DATE".into(),
+            (Some(Dates { precision, .. }), _)
+                if *precision == 0 || dialect == Dialect::StarRocks =>
+            {
+                "DATETIME".into()
+            }
+            (Some(Dates { precision, .. }), _) => {
+                format!("DATETIME({})", precision.next_multiple_of(3))
+            }
+            (None, None) => return self.text_type(dialect),
+        })
+    }
+
+    /// Widths are rounded up, so that tomorrow's slightly longer value still fits.
+    pub(super) fn text_type(&self, dialect: Dialect) -> Result<String, String> {
+        let roomy = |width: u64| width.next_power_of_two().max(32);
+        Ok(match (dialect, self.has_bytes) {
+            (Dialect::Doris, true) => {
+                return Err("holds bytes that are not text, and Doris has no binary column".into());
+            }
+            (Dialect::Doris | Dialect::StarRocks, _) if self.bytes > MAX_WAREHOUSE_TEXT => {
+                return Err(format!(
+                    "holds a value of {} bytes, more than a column of {dialect} takes",
+                    self.bytes
+                ));
+            }
+            (Dialect::StarRocks, true) => "VARBINARY".into(),
+            (Dialect::Doris, _) if self.bytes > MAX_VARCHAR => "STRING".into(),
+            (Dialect::Doris, _) => format!("VARCHAR({})", roomy(self.bytes).min(MAX_VARCHAR)),
+            (Dialect::StarRocks, _) => format!("VARCHAR({})", roomy(self.bytes)),
+            (_, true) => "LONGBLOB".into(),
+            _ if self.chars <= 512 => format!("VARCHAR({})", roomy(self.chars)),
+            _ => self.long_text_type().into(),
+        })
+    }
+
+    pub(super) fn long_text_type(&self) -> &'static str {
+        match self.bytes {
+            ..32_768 => "TEXT",
+            32_768..8_388_608 => "MEDIUMTEXT",
+            _ => "LONGTEXT",
+        }
+    }
+}
+
+impl Numbers {
+    fn sql_type(&self, dialect: Dialect) -> Option<String> {
+        let (most_digits, most_places) = if dialect.has_labels() { (38, 38) } else { (65, 30) };
+        let digits = self.whole_digits.max(1) + self.places;
+        let precision = [18, 38, 65].into_iter().find(|precision| {
+            digits <= *precision && *precision <= most_digits && self.places <= most_places
+        });
+        let is_integer = self.places == 0 && !self.has_exponent;
+        Some(match precision {
+            _ if is_integer && self.magnitude <= i32::MAX.into() => "INT".into(),
+            _ if is_integer && self.magnitude <= i64::MAX.into() => "BIGINT".into(),
+            Some(precision) if !self.has_exponent || self.exceeds_double => {
+                format!("DECIMAL({precision},{})", self.places)
+            }
+            _ if !self.exceeds_double && !is_integer => "DOUBLE".into(),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,54 @@
+//! Loads CSV, JSON, logs, Parquet, ORC and query results into Apache Doris, StarRocks, MySQL and
+//! MariaDB through the SQL port alone.
+//!
+//! - **Exactly once.** After any crash or lost reply, the same call loads only what is missing.
+//! - **No silent change.** A value is stored as given, or refused with its file, line and column.
+//! - **Checked first.** A bad row on the last line means that nothing was written.
+//!
+//! ```no_run
+//! use rowferry::{Input, Loader, Options};
+//!
+//! let loader = Loader::connect("doris://root@127.0.0.1/shop")?;
+//! let report = loader.load("orders", &[Input::file("orders.csv")?], &Options::default())?;
+//! assert_eq!(report.loaded_rows + report.skipped_rows, report.total_rows);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The library prints nothing and never exits. [`LoaderBuilder::observer`] receives progress.
+
+mod batch;
+mod check;
+mod commit;
+mod connection;
+mod dialect;
+mod encode;
+mod error;
+mod infer;
+mod load;
+mod loader;
+mod mapping;
+mod options;
+mod progress;
+mod receipt;
+mod record;
+mod report;
+mod schema;
+mod seed;
+mod server;
+mod source;
+mod sql;
+mod status;
+mod value;
+
+pub use crate::connection::{ConnectOptions, Host, SslMode};
+pub use crate::dialect::Dialect;
+pub use crate::error::Error;
+pub use crate::loader::{Loader, LoaderBuilder, ddl};
+pub use crate::options::{Clear, Format, OnDuplicate, Options, Quote, Rerun, Spaces};
+pub use crate::progress::Event;
+pub use crate::report::{Failure, Reject, Report};
+pub use crate::schema::TableName;
+pub use crate::seed::Consent;
+pub use crate::source::Input;
+pub use crate::source::query::Query;
+pub use crate::status::LoadStatus;

@@ -1,0 +1,118 @@
+//! The `--columns` list: names for fields, and columns computed from them.
+
+use crate::error::{Error, Result};
+use crate::record::Kind;
+use crate::schema::fold;
+use crate::sql::lexer::{self, Class, Token};
+use crate::value::number::Number;
+
+#[derive(Clone, Debug)]
+pub(super) enum Piece {
+    Sql(String),
+    /// A word that stands for a field, if there is a field of that name.
+    Word {
+        folded: String,
+        text: String,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Formula {
+    /// A lone literal, which can be checked like any field.
+    Constant(String, Kind),
+    Expression(Vec<Piece>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ColumnList {
+    /// As they were written.
+    pub(crate) names: Vec<String>,
+    /// By folded column name.
+    pub(super) formulas: Vec<(String, Formula)>,
+}
+
+impl ColumnList {
+    pub(crate) fn parse(text: Option<&str>) -> Result<Self> {
+        let mut list = Self::default();
+        let Some(text) = text else { return Ok(list) };
+        let tokens = lexer::tokens(text);
+        let mut depth = 0_i32;
+        let escapes = tokens.iter().any(|token| {
+            depth += i32::from(token.is("(")) - i32::from(token.is(")"));
+            depth < 0 || token.is(";") || matches!(token.class, Class::Unclosed | Class::Comment)
+        });
+        if escapes || depth != 0 {
+            return Err(Error::usage(
+                "--columns has an unclosed quote or bracket, a semicolon or a comment; put unusual names in backticks",
+            ));
+        }
+        for item in lexer::split_list(&tokens, "([{", ")]}") {
+            match item.iter().position(|token| token.is("=")) {
+                Some(at) => {
+                    list.formulas.push((fold(&name(&item[..at])?), formula(&item[at + 1..])?))
+                }
+                None => list.names.push(name(item)?),
+            }
+        }
+        Ok(list)
+    }
+
+    pub(crate) fn computes(&self) -> bool {
+        !self.formulas.is_empty()
+    }
+
+    /// Every word of the expressions that could name a field.
+    pub(super) fn words(&self) -> impl Iterator<Item = &str> {
+        let pieces = self.formulas.iter().flat_map(|(_, formula)| match formula {
+            Formula::Expression(pieces) => pieces.as_slice(),
+            Formula::Constant(..) => &[],
+        });
+        pieces.filter_map(|piece| match piece {
+            Piece::Word { folded, .. } => Some(folded.as_str()),
+            Piece::Sql(_) => None,
+        })
+    }
+}
+
+fn name(tokens: &[Token<'_>]) -> Result<String> {
+    match lexer::solid(tokens)[..] {
+        [] => Err(Error::usage("--columns has an empty name")),
+        [only] => Ok(only.value()),
+        _ => Ok(lexer::join(tokens).trim().to_owned()),
+    }
+}
+
+fn formula(tokens: &[Token<'_>]) -> Result<Formula> {
+    let solid = lexer::solid(tokens);
+    let text = lexer::join(tokens).trim().to_owned();
+    match solid[..] {
+        [] => return Err(Error::usage("--columns has nothing after an =")),
+        [only] if only.class == Class::Text => {
+            return Ok(Formula::Constant(only.value(), Kind::Quoted));
+        }
+        [only] if only.is("null") => return Ok(Formula::Constant(String::new(), Kind::Null)),
+        _ if Number::parse(&text).is_some() => return Ok(Formula::Constant(text, Kind::Exact)),
+        _ => {}
+    }
+    let mut seen = 0_usize;
+    let mut pieces = Vec::new();
+    for (at, token) in tokens.iter().enumerate().skip_while(|(_, token)| token.is_blank()) {
+        let before = |back: usize, word: &str| {
+            seen.checked_sub(back).is_some_and(|index| solid[index].is(word))
+        };
+        // Function names, types, interval units and prefixes such as x'41' are not fields.
+        let is_syntax = solid.get(seen + 1).is_some_and(|next| next.is("("))
+            || before(1, "as")
+            || before(2, "interval")
+            || tokens.get(at + 1).is_some_and(|next| next.class == Class::Text)
+            || token.text.bytes().all(|byte| byte.is_ascii_digit());
+        pieces.push(
+            match token.class == Class::Name || (token.class == Class::Word && !is_syntax) {
+                true => Piece::Word { folded: fold(&token.value()), text: token.text.to_owned() },
+                false => Piece::Sql(token.text.to_owned()),
+            },
+        );
+        seen += usize::from(!token.is_blank());
+    }
+    Ok(Formula::Expression(pieces))
+}

@@ -1,0 +1,291 @@
+//! The `--where` condition, with SQL's three-valued logic.
+
+use std::cmp::Ordering;
+
+use jiff::civil::DateTime;
+use sqlparser::ast::{self, BinaryOperator as Op, Expr, UnaryOperator};
+use sqlparser::dialect::MySqlDialect;
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use crate::error::{Error, Result, shown};
+use crate::report::Reject;
+use crate::schema::fold;
+use crate::value::number::Number;
+use crate::value::spelling::Spelling;
+use crate::value::{self, date};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Value {
+    Null,
+    Text(String),
+    /// The plain text of a number.
+    Number(String),
+    Moment(DateTime),
+}
+
+#[derive(Clone, Debug)]
+enum Operand {
+    /// An index into the filter's names.
+    Field(usize),
+    Literal(Value),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Glob {
+    Char(char),
+    One,
+    Many,
+}
+
+#[derive(Clone, Debug)]
+enum Test {
+    All(Vec<Test>),
+    Any(Vec<Test>),
+    Not(Box<Test>),
+    /// True when the operands' order is one of these.
+    Compare(Operand, &'static [Ordering], Operand),
+    IsNull(Operand),
+    Like(Operand, Vec<Glob>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Filter {
+    /// The folded names that the condition reads.
+    pub(crate) names: Vec<String>,
+    test: Test,
+}
+
+/// Gives the value of the filter's name with this index.
+pub(crate) type Lookup<'a> = dyn FnMut(usize) -> Result<Value, Box<Reject>> + 'a;
+
+fn unsupported(what: &dyn std::fmt::Display) -> Error {
+    Error::usage(format!(
+        "--where cannot evaluate {what}; it takes fields, literals, comparisons, AND, OR, NOT, IN, BETWEEN, LIKE and IS NULL"
+    ))
+}
+
+impl Filter {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let parsed = Parser::new(&MySqlDialect {}).try_with_sql(text).and_then(|mut parser| {
+            let expr = parser.parse_expr()?;
+            parser.expect_token(&Token::EOF).map(|_| expr)
+        });
+        let expr = parsed.map_err(|fault| Error::usage(format!("--where: {fault}")))?;
+        let mut names = Vec::new();
+        Ok(Self { test: Test::compile(&expr, &mut names)?, names })
+    }
+
+    pub(crate) fn selects(&self, lookup: &mut Lookup<'_>) -> Result<bool, Box<Reject>> {
+        Ok(self.test.run(lookup)? == Some(true))
+    }
+}
+
+impl Operand {
+    fn compile(expr: &Expr, names: &mut Vec<String>) -> Result<Self> {
+        Ok(match expr {
+            Expr::Nested(inner) => Self::compile(inner, names)?,
+            Expr::Identifier(name) => {
+                names.push(fold(&name.value));
+                Self::Field(names.len() - 1)
+            }
+            Expr::UnaryOp {
+                op: sign @ (UnaryOperator::Minus | UnaryOperator::Plus),
+                expr: inner,
+            } => match Self::compile(inner, names)? {
+                Self::Literal(Value::Number(digits)) => {
+                    Self::Literal(Value::Number(format!("{sign}{digits}")))
+                }
+                _ => return Err(unsupported(expr)),
+            },
+            Expr::TypedString(typed) => Self::literal(&typed.value.value)?,
+            Expr::Value(literal) => Self::literal(&literal.value)?,
+            _ => return Err(unsupported(expr)),
+        })
+    }
+
+    fn literal(literal: &ast::Value) -> Result<Self> {
+        Ok(Self::Literal(match literal {
+            ast::Value::Null => Value::Null,
+            ast::Value::Number(digits, _) => Value::Number(digits.clone()),
+            ast::Value::Boolean(truth) => Value::Number(u8::from(*truth).to_string()),
+            ast::Value::SingleQuotedString(text) | ast::Value::DoubleQuotedString(text) => {
+                Value::Text(text.clone())
+            }
+            other => return Err(unsupported(other)),
+        }))
+    }
+
+    fn value(&self, lookup: &mut Lookup<'_>) -> Result<Value, Box<Reject>> {
+        match self {
+            Self::Field(index) => lookup(*index),
+            Self::Literal(value) => Ok(value.clone()),
+        }
+    }
+}
+
+impl Test {
+    fn compile(expr: &Expr, names: &mut Vec<String>) -> Result<Self> {
+        use Ordering::{Equal, Greater, Less};
+        let mut compare = |left: &Expr, orders, right: &Expr| -> Result<Self> {
+            Ok(Self::Compare(
+                Operand::compile(left, names)?,
+                orders,
+                Operand::compile(right, names)?,
+            ))
+        };
+        let negate = |test, negated: bool| if negated { Self::Not(Box::new(test)) } else { test };
+        Ok(match expr {
+            Expr::Nested(inner) => Self::compile(inner, names)?,
+            Expr::UnaryOp { op: UnaryOperator::Not, expr } => {
+                negate(Self::compile(expr, names)?, true)
+            }
+            Expr::BinaryOp { left, op, right } => match op {
+                Op::And => {
+                    Self::All(vec![Self::compile(left, names)?, Self::compile(right, names)?])
+                }
+                Op::Or => {
+                    Self::Any(vec![Self::compile(left, names)?, Self::compile(right, names)?])
+                }
+                Op::Eq => compare(left, &[Equal], right)?,
+                Op::NotEq => compare(left, &[Less, Greater], right)?,
+                Op::Lt => compare(left, &[Less], right)?,
+                Op::LtEq => compare(left, &[Less, Equal], right)?,
+                Op::Gt => compare(left, &[Greater], right)?,
+                Op::GtEq => compare(left, &[Greater, Equal], right)?,
+                _ => return Err(unsupported(expr)),
+            },
+            Expr::In { expr, target: ast::InTarget::List(list), negated, .. } => negate(
+                Self::Any(
+                    list.iter().map(|item| compare(expr, &[Equal], item)).collect::<Result<_>>()?,
+                ),
+                *negated,
+            ),
+            Expr::Between { expr, negated, low, high } => negate(
+                Self::All(vec![
+                    compare(expr, &[Greater, Equal], low)?,
+                    compare(expr, &[Less, Equal], high)?,
+                ]),
+                *negated,
+            ),
+            Expr::IsNull(inner) => Self::IsNull(Operand::compile(inner, names)?),
+            Expr::IsNotNull(inner) => negate(Self::IsNull(Operand::compile(inner, names)?), true),
+            Expr::Like { negated, any: false, expr: inner, pattern, escape_char: None } => {
+                match Operand::compile(pattern, names)? {
+                    Operand::Literal(Value::Text(pattern)) => negate(
+                        Self::Like(Operand::compile(inner, names)?, globs(&pattern)),
+                        *negated,
+                    ),
+                    _ => return Err(unsupported(expr)),
+                }
+            }
+            _ => Self::Compare(
+                Operand::compile(expr, names)?,
+                &[Less, Greater],
+                Operand::Literal(Value::Number("0".into())),
+            ),
+        })
+    }
+
+    /// `None` is SQL's unknown.
+    fn run(&self, lookup: &mut Lookup<'_>) -> Result<Option<bool>, Box<Reject>> {
+        Ok(match self {
+            Self::All(tests) | Self::Any(tests) => {
+                let decisive = matches!(self, Self::Any(_));
+                let mut result = Some(!decisive);
+                for test in tests {
+                    match test.run(lookup)? {
+                        Some(truth) if truth == decisive => return Ok(Some(decisive)),
+                        Some(_) => {}
+                        None => result = None,
+                    }
+                }
+                result
+            }
+            Self::Not(test) => test.run(lookup)?.map(|truth| !truth),
+            Self::Compare(left, orders, right) => {
+                order(&left.value(lookup)?, &right.value(lookup)?)?
+                    .map(|order| orders.contains(&order))
+            }
+            Self::IsNull(operand) => Some(operand.value(lookup)? == Value::Null),
+            Self::Like(operand, pattern) => match operand.value(lookup)? {
+                Value::Null => None,
+                Value::Text(text) | Value::Number(text) => Some(like(&text, pattern)),
+                Value::Moment(moment) => Some(
+                    like(&moment.strftime("%F %T%.f").to_string(), pattern)
+                        || (moment == moment.start_of_day()
+                            && like(&moment.date().to_string(), pattern)),
+                ),
+            },
+        })
+    }
+}
+
+/// Text takes the type of what it is compared with; where it cannot, the row is refused.
+fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Box<Reject>> {
+    let refuse = |text: &str, what: &str| {
+        Reject::of_row(format!("--where compares {} with {what}", shown(text)))
+    };
+    let moment = |value: &Value| match value {
+        Value::Text(text) | Value::Number(text) => {
+            let mut spelling = Spelling::default();
+            let read = date::read(text.trim(), &mut spelling)
+                .ok()
+                .filter(|moment| moment.offset.is_none() && spelling.is_untouched());
+            read.map(|moment| moment.civil)
+                .ok_or_else(|| refuse(text, "a date; write it as YYYY-MM-DD HH:MM:SS"))
+        }
+        Value::Moment(moment) => Ok(*moment),
+        Value::Null => Err(refuse("NULL", "a date")),
+    };
+    fn number(text: &str) -> Option<Number<'_>> {
+        Number::parse(text.trim())
+            .or_else(|| Number::parse(if value::boolean(text.trim())? { "1" } else { "0" }))
+    }
+    Ok(match (left, right) {
+        (Value::Null, _) | (_, Value::Null) => None,
+        (Value::Text(left), Value::Text(right)) => Some(left.cmp(right)),
+        (Value::Text(empty), _) | (_, Value::Text(empty)) if empty.is_empty() => None,
+        (Value::Text(left) | Value::Number(left), Value::Text(right) | Value::Number(right)) => {
+            let read = |text| number(text).ok_or_else(|| refuse(text, "a number"));
+            Some(read(left)?.compare(&read(right)?))
+        }
+        _ => Some(moment(left)?.cmp(&moment(right)?)),
+    })
+}
+
+fn globs(pattern: &str) -> Vec<Glob> {
+    let mut rest = pattern.chars();
+    std::iter::from_fn(|| {
+        Some(match rest.next()? {
+            '%' => Glob::Many,
+            '_' => Glob::One,
+            '\\' => Glob::Char(rest.next().unwrap_or('\\')),
+            other => Glob::Char(other),
+        })
+    })
+    .collect()
+}
+
+/// On a mismatch, only the last `%` needs to take one more character.
+fn like(mut text: &str, mut pattern: &[Glob]) -> bool {
+    let mut fallback: Option<(&str, &[Glob])> = None;
+    loop {
+        let mut chars = text.chars();
+        match (pattern.split_first(), chars.next()) {
+            (None, None) => return true,
+            (Some((Glob::Many, rest)), _) => (pattern, fallback) = (rest, Some((text, rest))),
+            (Some((glob, rest)), Some(next)) if [Glob::One, Glob::Char(next)].contains(glob) => {
+                (text, pattern) = (chars.as_str(), rest)
+            }
+            _ => {
+                let Some((from, rest)) = fallback else { return false };
+                let mut chars = from.chars();
+                if chars.next().is_none() {
+                    return false;
+                }
+                (text, pattern, fallback) = (chars.as_str(), rest, Some((chars.as_str(), rest)));
+            }
+        }
+    }
+}

@@ -1,0 +1,320 @@
+//! Which field goes to which column, resolved once for each input.
+
+pub(crate) mod columns;
+pub(crate) mod filter;
+mod keys;
+
+use self::columns::{ColumnList, Formula, Piece};
+use self::filter::Filter;
+use self::keys::KeyIndex;
+use crate::error::{Error, Result, shown, suggestion};
+use crate::options::Options;
+use crate::record::{Field, Kind, Record};
+use crate::report::Reject;
+use crate::schema::{Table, fold};
+use crate::source::Names;
+
+/// The mapping options, checked against the table.
+pub(crate) struct Mapper {
+    list: ColumnList,
+    pub(crate) filter: Option<Filter>,
+    ignore_unknown: bool,
+    /// The folded names of fields that go by position.
+    pub(crate) positions: Vec<String>,
+}
+
+/// Where a column's value comes from.
+#[derive(Clone, Debug)]
+pub(crate) enum Origin {
+    Absent,
+    /// A slot: one of the mapping's names.
+    Field(usize),
+    Constant(String, Kind),
+    Computed(Vec<Part>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Part {
+    Sql(String),
+    Field(usize),
+}
+
+fn repeated<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+    let mut seen = std::collections::HashSet::new();
+    names.into_iter().find(|name| !name.is_empty() && !seen.insert(*name))
+}
+
+impl Mapper {
+    pub(crate) fn new(options: &Options, table: &Table) -> Result<Self> {
+        let list = ColumnList::parse(options.columns.as_deref())?;
+        let positions: Vec<String> = match list.names.is_empty() {
+            true => {
+                let names = table.positional_columns().map(|column| column.folded_name.clone());
+                names
+                    .filter(|name| {
+                        list.formulas.iter().all(|(computed, _)| computed != name)
+                            || list.words().any(|word| word == name)
+                    })
+                    .collect()
+            }
+            false => list.names.iter().map(|name| fold(name)).collect(),
+        };
+        if let Some(name) =
+            repeated(&positions).or(repeated(list.formulas.iter().map(|(name, _)| name)))
+        {
+            return Err(Error::usage(format!("--columns names `{name}` twice")));
+        }
+        for (name, _) in &list.formulas {
+            if table.column_named(name).is_none_or(|index| table.columns[index].generated) {
+                return Err(Error::usage(format!("--columns computes {}", unknown(name, table))));
+            }
+        }
+        let filter = options.filter.as_deref().map(Filter::parse).transpose()?;
+        Ok(Self { list, filter, ignore_unknown: options.ignore_unknown, positions })
+    }
+
+    fn filter_names(&self) -> impl Iterator<Item = &String> {
+        self.filter.iter().flat_map(|filter| &filter.names)
+    }
+
+    /// Whether a field of this folded name has a use.
+    pub(crate) fn uses(&self, name: &str, table: &Table) -> bool {
+        let is_writable =
+            || table.column_named(name).is_some_and(|index| !table.columns[index].generated);
+        is_writable()
+            || self.positions.iter().chain(self.filter_names()).any(|known| known == name)
+            || self.list.words().any(|word| word == name)
+    }
+
+    /// The folded name of each slot. One that is left out on purpose has none.
+    fn slots(&self, names: &Names, table: &Table) -> Result<Vec<Option<String>>, String> {
+        let listed = !self.list.names.is_empty();
+        let given: Vec<String> = match names {
+            Names::Header(given) | Names::Own(given) => {
+                given.iter().map(|name| fold(name)).collect()
+            }
+            Names::Positions => return Ok(self.positions.iter().cloned().map(Some).collect()),
+            Names::Keys => {
+                let hidden = table
+                    .columns
+                    .iter()
+                    .filter(|column| column.invisible && !column.generated && !listed);
+                let is_computed = |name: &&String| {
+                    self.list.formulas.iter().any(|(computed, _)| computed == *name)
+                };
+                let mut all = self.positions.clone();
+                for name in hidden
+                    .map(|column| &column.folded_name)
+                    .chain(self.filter_names().filter(|name| !is_computed(name)))
+                {
+                    if !all.contains(name) {
+                        all.push(name.clone());
+                    }
+                }
+                return Ok(all.into_iter().map(Some).collect());
+            }
+        };
+        let by_name = self.positions.iter().all(|name| given.contains(name));
+        if listed && given.len() == self.positions.len() {
+            if by_name && given != self.positions && matches!(names, Names::Header(_)) {
+                return Err("the header has the names of --columns in another order; leave them out of --columns to go \
+                            by the header, or pass --skip-lines 1 --no-header to go by position"
+                    .into());
+            }
+            return Ok(if by_name { &given } else { &self.positions }
+                .iter()
+                .cloned()
+                .map(Some)
+                .collect());
+        }
+        if listed && !by_name {
+            return Err(format!(
+                "there are {} fields, but --columns names {}",
+                given.len(),
+                self.positions.len()
+            ));
+        }
+        let is_used = |name: &String| {
+            if listed {
+                self.positions.iter().chain(self.filter_names()).any(|known| known == name)
+            } else {
+                self.uses(name, table)
+            }
+        };
+        if let Some(name) = repeated(given.iter().filter(|name| is_used(name))) {
+            return Err(format!(
+                "two fields are named {}; rename one, or name all with --columns",
+                shown(name)
+            ));
+        }
+        match given.iter().find(|name| !name.is_empty() && !is_used(name)) {
+            Some(name) if !self.ignore_unknown => Err(self.unknown_field(name, table)),
+            _ => Ok(given
+                .into_iter()
+                .map(|name| {
+                    Some(name)
+                        .filter(|name| is_used(name) || (name.is_empty() && !self.ignore_unknown))
+                })
+                .collect()),
+        }
+    }
+
+    fn unknown_field(&self, name: &str, table: &Table) -> String {
+        let what = match self.list.names.is_empty() {
+            true => unknown(name, table),
+            false => format!("{}, which is not in --columns", shown(name)),
+        };
+        format!(
+            "there is a field {what}; correct the name, or pass --ignore-unknown to leave it out"
+        )
+    }
+
+    /// An error is about the input's header.
+    pub(crate) fn resolve<'a>(
+        &'a self,
+        names: &Names,
+        table: &'a Table,
+    ) -> Result<Mapping<'a>, String> {
+        let slots = self.slots(names, table)?;
+        let slot = |name: &str| slots.iter().position(|slot| slot.as_deref() == Some(name));
+        let part = |piece: &Piece| match piece {
+            Piece::Word { folded, text } => {
+                slot(folded).map_or(Part::Sql(text.clone()), Part::Field)
+            }
+            Piece::Sql(sql) => Part::Sql(sql.clone()),
+        };
+        let origin =
+            |name: &str| match self.list.formulas.iter().find(|(computed, _)| computed == name) {
+                Some((_, Formula::Constant(text, kind))) => Origin::Constant(text.clone(), *kind),
+                Some((_, Formula::Expression(pieces))) => {
+                    Origin::Computed(pieces.iter().map(part).collect())
+                }
+                None => slot(name).map_or(Origin::Absent, Origin::Field),
+            };
+        let origins: Vec<Origin> = table
+            .columns
+            .iter()
+            .map(
+                |column| {
+                    if column.generated { Origin::Absent } else { origin(&column.folded_name) }
+                },
+            )
+            .collect();
+        let lacking = table.columns.iter().zip(&origins).find(|(column, origin)| {
+            matches!(origin, Origin::Absent) && column.fill.is_none() && !column.generated
+        });
+        if let Some((column, _)) = lacking {
+            let name = &column.name;
+            return Err(format!(
+                "no field fills column `{name}`, which is NOT NULL and has no default; add it, or compute it with --columns \"{name} = ...\""
+            ));
+        }
+        if origins.iter().all(|origin| matches!(origin, Origin::Absent)) {
+            return Err(format!("no field goes to a column of {}", table.name));
+        }
+        let tested = self.filter_names().map(|name| match origin(name) {
+            Origin::Absent => Err(format!("--where names {}, which is not a field{}", shown(name), suggestion(name, slots.iter().flatten().map(String::as_str)))),
+            Origin::Computed(_) => Err(format!("--where names `{name}`, which the server computes; test the fields that it comes from")),
+            origin => Ok((table.column_named(name), origin)),
+        });
+        Ok(Mapping {
+            mapper: self,
+            table,
+            tested: tested.collect::<Result<_, _>>()?,
+            origins,
+            unnamed: (0..slots.len())
+                .filter(|index| slots[*index].as_deref() == Some(""))
+                .collect(),
+            width: if *names == Names::Keys { self.positions.len() } else { slots.len() },
+            keys: KeyIndex::new(&slots),
+            slots,
+        })
+    }
+}
+
+fn unknown(name: &str, table: &Table) -> String {
+    match table.column_named(name) {
+        Some(_) => format!("{}, which the server generates", shown(name)),
+        None => {
+            let nearest = suggestion(name, table.columns.iter().map(|column| column.name.as_str()));
+            format!("{}, which is not a column of {}{nearest}", shown(name), table.name)
+        }
+    }
+}
+
+pub(crate) struct Mapping<'a> {
+    mapper: &'a Mapper,
+    table: &'a Table,
+    /// For each column of the table.
+    pub(crate) origins: Vec<Origin>,
+    /// For each name in the filter: its column, if it has one, and its value's origin.
+    pub(crate) tested: Vec<(Option<usize>, Origin)>,
+    slots: Vec<Option<String>>,
+    /// Slots under an empty header cell, which must stay empty.
+    unnamed: Vec<usize>,
+    width: usize,
+    keys: KeyIndex,
+}
+
+impl Mapping<'_> {
+    /// Lines a record's fields up with the slots.
+    #[inline]
+    pub(crate) fn bind(&mut self, record: &Record<'_>) -> Result<(), Box<Reject>> {
+        if record.keyed {
+            return self.keys.bind(record, self.mapper.ignore_unknown).map_err(|fault| {
+                Reject::of_row(match fault {
+                    keys::Fault::Unknown(key) => self.mapper.unknown_field(&fold(key), self.table),
+                    keys::Fault::Repeated(key) => format!("the key {} appears twice", shown(key)),
+                    keys::Fault::NothingKnown => format!(
+                        "has no key that names a column of {}; see --json-root and --json-paths",
+                        self.table.name
+                    ),
+                })
+            });
+        }
+        if record.len() != self.width {
+            let remedy = if record.len() > self.width {
+                "quote fields that hold the delimiter"
+            } else {
+                "add the missing ones"
+            };
+            return Err(Reject::of_row(format!(
+                "has {} fields, not {}; {remedy}, or see --delimiter and --columns",
+                record.len(),
+                self.width
+            )));
+        }
+        match self.unnamed.iter().find(|slot| !record.field(**slot).text.trim().is_empty()) {
+            Some(slot) => Err(Reject::of_row(format!(
+                "field {} has a value but no name in the header; name it, or pass --ignore-unknown",
+                slot + 1
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The field in a slot, of the record that was last bound.
+    #[inline]
+    pub(crate) fn field<'r>(&self, record: &Record<'r>, slot: usize) -> Field<'r> {
+        let index = if record.keyed {
+            self.keys.field_of(slot)
+        } else {
+            Some(slot).filter(|slot| *slot < record.len())
+        };
+        index.map_or(Field::MISSING, |index| record.field(index))
+    }
+
+    pub(crate) fn slot_name(&self, slot: usize) -> &str {
+        self.slots[slot].as_deref().unwrap_or_default()
+    }
+
+    /// Names in `--columns` that nothing reads. They may be skipped on purpose, or mistyped.
+    pub(crate) fn unread(&self) -> impl Iterator<Item = &String> {
+        let is_read = |name: &String| {
+            self.table.column_named(name).is_some()
+                || self.mapper.list.words().any(|word| word == name)
+                || self.mapper.filter_names().any(|known| known == name)
+        };
+        self.slots.iter().flatten().filter(move |name| !name.is_empty() && !is_read(name))
+    }
+}

@@ -1,0 +1,237 @@
+//! What a caller can ask of a load.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+
+/// How to read, map and write a load. Each field is the command's option of the same name.
+///
+/// Build it with `..Options::default()`, since later releases add fields.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Default: from the file's extension, else from its first bytes.
+    pub format: Option<Format>,
+    /// What parts the fields. Default: found among `,` `;` tab and `|`.
+    pub delimiter: Option<String>,
+    /// What ends a record. Default: LF, CRLF or CR.
+    pub line_delimiter: Option<String>,
+    /// Default: the double quote.
+    pub quote: Quote,
+    /// An ASCII character that escapes the next one, as in MySQL and Hive dumps. Default: none.
+    pub escape: Option<u8>,
+    /// Whether there is a header row. Default: found with the help of the table.
+    pub header: Option<bool>,
+    /// Lines to pass over at the start of each file.
+    pub skip_lines: u64,
+    /// What to do with spaces around unquoted fields.
+    pub spaces: Spaces,
+    /// A WHATWG encoding name. Default: UTF-8. A byte order mark overrules it.
+    pub encoding: Option<String>,
+    /// The path to the records inside each JSON document.
+    pub json_root: Option<String>,
+    /// One path for each field of a JSON record. Default: fields go by key.
+    pub json_paths: Vec<String>,
+    /// Read log lines with this grok pattern or regular expression.
+    pub grok: Option<String>,
+
+    /// Further spellings of NULL, beside `\N`.
+    pub nulls: Vec<String>,
+    /// `.` or `,`. Default: settled for each column from its values.
+    pub decimal_mark: Option<char>,
+    /// Each `FORMAT` or `COLUMN=FORMAT`.
+    pub date_formats: Vec<String>,
+    /// Round values that have more digits than their column. Default: refuse them.
+    pub round: bool,
+
+    /// Names for the fields, and computed columns: `a, tmp, b = tmp * 100`.
+    pub columns: Option<String>,
+    /// Leave out fields that match no column. Default: refuse them.
+    pub ignore_unknown: bool,
+    /// The `--where` condition. Rows for which it is not true are left out.
+    pub filter: Option<String>,
+    /// The only partitions that rows may go to. Default: any.
+    pub partitions: Vec<String>,
+
+    /// How many rows may be refused. Default: none, unless a ratio is given.
+    pub max_rejects: Option<u64>,
+    /// What share of the rows may be refused, from 0 to 1.
+    pub max_reject_ratio: Option<f64>,
+    /// Where to keep refused records. Their reasons go to the same name plus `.reasons.jsonl`.
+    pub rejects: Option<PathBuf>,
+
+    /// Create the table from the input if it does not exist.
+    pub create: bool,
+    /// The primary or unique key of a created table.
+    pub key: Vec<String>,
+    /// What to remove once the input has passed its checks.
+    pub clear: Clear,
+    /// Make all of the rows visible at once, or none.
+    pub atomic: bool,
+    /// What MySQL does with a row whose key is already there.
+    pub on_duplicate: OnDuplicate,
+    /// The most rows in a batch. Default: 10,000 on StarRocks, else 5,000.
+    pub batch_rows: Option<u64>,
+    /// Batches in flight at once, up to 64. Default: 4 on Doris and StarRocks, else 2.
+    pub connections: Option<usize>,
+
+    /// The load's name. Default: the input's.
+    pub label: Option<String>,
+    /// How to treat the receipts of earlier runs.
+    pub rerun: Rerun,
+    /// Where the journals are kept. Default: `rowferry` in the platform's state folder.
+    pub state_dir: Option<PathBuf>,
+}
+
+pub(crate) const MAX_CONNECTIONS: usize = 64;
+
+impl Options {
+    pub(crate) fn validate(&self) -> Result<()> {
+        let empty = |text: &Option<String>| text.as_deref() == Some("");
+        let faults = [
+            (empty(&self.delimiter), "--delimiter is empty"),
+            (empty(&self.line_delimiter), "--line-delimiter is empty"),
+            (empty(&self.label), "--label is empty"),
+            (
+                self.delimiter.is_some() && self.delimiter == self.line_delimiter,
+                "--delimiter and --line-delimiter must differ",
+            ),
+            (
+                [self.escape, self.quote.byte()].iter().flatten().any(|byte| !byte.is_ascii()),
+                "--quote and --escape take one ASCII character",
+            ),
+            (!matches!(self.decimal_mark, None | Some('.' | ',')), "--decimal-mark is . or ,"),
+            (
+                self.max_reject_ratio.is_some_and(|ratio| !(0.0..=1.0).contains(&ratio)),
+                "--max-reject-ratio is a number from 0 to 1",
+            ),
+            (self.batch_rows == Some(0), "--batch-rows is at least 1"),
+            (
+                self.connections.is_some_and(|count| !(1..=MAX_CONNECTIONS).contains(&count)),
+                "--connections is from 1 to 64",
+            ),
+            (
+                self.clear == Clear::Truncate && !self.partitions.is_empty(),
+                "--truncate empties the whole table, not only --partitions; use --clear",
+            ),
+            (
+                self.grok.is_some() && self.format.is_some(),
+                "--grok reads log lines, so it takes no --format",
+            ),
+        ];
+        match faults.iter().find(|(found, _)| *found) {
+            Some((_, fault)) => Err(Error::usage(*fault)),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Delimited text.
+    Csv,
+    /// Delimited text with tabs.
+    Tsv,
+    /// JSON Lines, one array, or objects one after another.
+    Json,
+    /// Apache Parquet.
+    Parquet,
+    /// Apache ORC.
+    Orc,
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    /// Takes a format's name or a file extension, in any case.
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "csv" => Ok(Self::Csv),
+            "tsv" | "tab" => Ok(Self::Tsv),
+            "json" | "jsonl" | "ndjson" => Ok(Self::Json),
+            "parquet" => Ok(Self::Parquet),
+            "orc" => Ok(Self::Orc),
+            _ => Err(Error::usage("the formats are csv, tsv, json, parquet and orc")),
+        }
+    }
+}
+
+/// What encloses a field that holds delimiters or line ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quote {
+    /// This ASCII character.
+    Byte(u8),
+    /// Nothing: quotes are data.
+    None,
+}
+
+impl Quote {
+    pub(crate) fn byte(self) -> Option<u8> {
+        match self {
+            Self::Byte(byte) => Some(byte),
+            Self::None => None,
+        }
+    }
+}
+
+impl Default for Quote {
+    fn default() -> Self {
+        Self::Byte(b'"')
+    }
+}
+
+/// What to do with spaces around unquoted fields.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Spaces {
+    /// Keep them, but for one space that follows every delimiter of the file.
+    #[default]
+    Detect,
+    /// Keep them all.
+    Keep,
+    /// Drop them all.
+    Trim,
+}
+
+/// What to remove from the table before loading.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Clear {
+    /// Nothing.
+    #[default]
+    Nothing,
+    /// Every row.
+    Truncate,
+    /// Whatever this statement removes.
+    Statement {
+        /// One statement, with a `?` for each parameter.
+        sql: String,
+        /// Values for the `?` marks. They enter it as quoted literals.
+        params: Vec<String>,
+    },
+}
+
+/// What MySQL and MariaDB do with a row whose key is already in the table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnDuplicate {
+    /// Refuse the batch.
+    #[default]
+    Error,
+    /// Overwrite the columns that the input has.
+    Update,
+    /// Keep the row that is there.
+    Skip,
+}
+
+/// How to treat the receipts of earlier runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rerun {
+    /// Load what is missing, and stop if the evidence does not settle what that is.
+    #[default]
+    Careful,
+    /// Load everything once more.
+    Again,
+    /// Trust the receipts and the rows found, and load the rest.
+    AssumeLoaded,
+}

@@ -1,0 +1,101 @@
+//! How a running load talks to its caller: events out, a cancel flag in, and bounded waits.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+
+use crate::error::{Error, Result};
+
+/// Something that a running load tells its observer.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// This much of a query's result has been read.
+    Fetching {
+        /// Rows read.
+        rows: u64,
+    },
+    /// The checking pass has read this much.
+    Checking {
+        /// Records read.
+        rows: u64,
+        /// Bytes read.
+        bytes: u64,
+        /// Bytes in all inputs.
+        total_bytes: u64,
+    },
+    /// This much has been committed.
+    Sending {
+        /// Rows committed.
+        rows: u64,
+        /// Bytes of SQL committed.
+        bytes: u64,
+        /// Bytes of SQL to commit.
+        total_bytes: u64,
+    },
+    /// A batch was committed.
+    Committed {
+        /// Its label.
+        label: &'a str,
+        /// Its file and lines.
+        place: &'a str,
+    },
+    /// The load is waiting, for this reason.
+    Waiting(&'a str),
+}
+
+pub(crate) type Observer = dyn Fn(Event<'_>) + Send + Sync;
+
+#[derive(Clone, Default)]
+pub(crate) struct Watch {
+    pub(crate) observer: Option<Arc<Observer>>,
+    pub(crate) cancel: Arc<AtomicBool>,
+}
+
+impl Watch {
+    pub(crate) fn tell(&self, event: Event<'_>) {
+        if let Some(observer) = &self.observer {
+            observer(event);
+        }
+    }
+
+    pub(crate) fn proceed(&self) -> Result<()> {
+        if self.cancel.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    pub(crate) fn patience(&self, limit: Duration) -> Patience<'_> {
+        let delays = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(20))
+            .with_max_delay(Duration::from_secs(3))
+            .with_jitter()
+            .without_max_times()
+            .build();
+        Patience { watch: self, delays, limit, first_wait: None }
+    }
+}
+
+/// Back-off between the tries of one thing. The limit counts from the first wait.
+pub(crate) struct Patience<'a> {
+    watch: &'a Watch,
+    delays: ExponentialBackoff,
+    limit: Duration,
+    first_wait: Option<Instant>,
+}
+
+impl Patience<'_> {
+    /// Sleeps before the next try, or returns false because the time is up.
+    pub(crate) fn wait(&mut self, reason: &str) -> Result<bool> {
+        let waited = self.first_wait.get_or_insert_with(Instant::now).elapsed();
+        let Some(left) = self.limit.checked_sub(waited) else { return Ok(false) };
+        self.watch.tell(Event::Waiting(reason));
+        let until = Instant::now() + self.delays.next().unwrap_or(left).min(left);
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            self.watch.proceed()?;
+            thread::sleep(left.min(Duration::from_millis(50)));
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,14 @@
+//! What earlier runs committed, and what a rerun should therefore do.
+
+pub(crate) mod history;
+pub(crate) mod journal;
+pub(crate) mod label;
+#[cfg(test)]
+mod model_test;
+pub(crate) mod plan;
+pub(crate) mod stop;
+
+/// Seconds since 1970.
+pub(crate) fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}

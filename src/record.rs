@@ -1,0 +1,177 @@
+//! The one form in which every source hands over its data.
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::error::Error;
+
+pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
+pub(crate) const MAX_FIELDS: usize = 4096;
+pub(crate) const MAX_JSON_DEPTH: usize = 100;
+
+/// What the source knows about a field. The numbers enter stored digests and must not change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Unquoted text, which may spell NULL.
+    Plain = 0,
+    /// Text that is never NULL in a text column.
+    Quoted = 1,
+    /// A JSON string: as `Quoted`, and still a string in a JSON column.
+    JsonString = 2,
+    /// A number, boolean or ISO date written by a program, so in no local spelling.
+    Exact = 3,
+    /// A JSON array or object.
+    Nested = 4,
+    /// Bytes that are not UTF-8, in hexadecimal.
+    Bytes = 5,
+    Null = 6,
+    Missing = 7,
+}
+
+impl Kind {
+    pub(crate) fn from_bits(bits: usize) -> Self {
+        match bits & 7 {
+            0 => Self::Plain,
+            1 => Self::Quoted,
+            2 => Self::JsonString,
+            3 => Self::Exact,
+            4 => Self::Nested,
+            5 => Self::Bytes,
+            6 => Self::Null,
+            _ => Self::Missing,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Field<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) kind: Kind,
+}
+
+impl<'a> Field<'a> {
+    pub(crate) const MISSING: Self = Self::new("", Kind::Missing);
+    pub(crate) const NULL: Self = Self::new("", Kind::Null);
+
+    pub(crate) const fn new(text: &'a str, kind: Kind) -> Self {
+        Self { text, kind }
+    }
+}
+
+/// Where a field ends in its record's text, and its kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span(usize);
+
+impl Span {
+    pub(crate) fn new(end: usize, kind: Kind) -> Self {
+        Self(end << 3 | kind as usize)
+    }
+
+    pub(crate) fn end(self) -> usize {
+        self.0 >> 3
+    }
+
+    pub(crate) fn kind(self) -> Kind {
+        Kind::from_bits(self.0)
+    }
+}
+
+/// One record, borrowed from its reader's buffers.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Record<'a> {
+    /// The fields, end to end.
+    pub(crate) text: &'a str,
+    pub(crate) spans: &'a [Span],
+    /// The fields alternate between a name and its value.
+    pub(crate) keyed: bool,
+    /// The line on which it starts, or its row number where there are no lines.
+    pub(crate) line: u64,
+    /// As the input has it; empty for sources that are not text.
+    pub(crate) raw: &'a [u8],
+    /// Why it could not be read. It then has no fields.
+    pub(crate) fault: Option<&'a str>,
+}
+
+impl<'a> Record<'a> {
+    pub(crate) fn unreadable(line: u64, raw: &'a [u8], fault: &'a str) -> Self {
+        Self { line, raw, fault: Some(fault), ..Self::default() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    #[inline]
+    pub(crate) fn field(&self, index: usize) -> Field<'a> {
+        let start = index.checked_sub(1).map_or(0, |before| self.spans[before].end());
+        let span = self.spans[index];
+        Field::new(&self.text[start..span.end()], span.kind())
+    }
+
+    pub(crate) fn fields(self) -> impl Iterator<Item = Field<'a>> {
+        (0..self.len()).map(move |index| self.field(index))
+    }
+
+    /// This record's share of a receipt's digest. Shares add up, so the digest of any range
+    /// is the difference of two running sums. Stored receipts depend on every step here.
+    pub(crate) fn digest(&self, position: u64) -> u64 {
+        let mix = |seed: u64, word: u64| {
+            (seed ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+        };
+        let start = mix(u64::from(self.keyed), position << 1);
+        let seed = self.spans.iter().fold(start, |seed, span| mix(seed, span.0 as u64));
+        xxh3_64_with_seed(self.text.as_bytes(), seed)
+    }
+}
+
+/// A reusable buffer in which a source builds a record.
+#[derive(Debug, Default)]
+pub(crate) struct Fields {
+    pub(crate) text: String,
+    spans: Vec<Span>,
+}
+
+impl Fields {
+    pub(crate) fn clear(&mut self) {
+        self.text.clear();
+        self.spans.clear();
+    }
+
+    /// Closes the field that was written to `text`.
+    pub(crate) fn end_field(&mut self, kind: Kind) {
+        self.spans.push(Span::new(self.text.len(), kind));
+    }
+
+    pub(crate) fn push(&mut self, field: Field<'_>) {
+        self.text.push_str(field.text);
+        self.end_field(field.kind);
+    }
+
+    /// Databases and Parquet often hold text as bytes, so bytes that are UTF-8 count as text.
+    pub(crate) fn push_bytes(&mut self, bytes: &[u8]) {
+        match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) => self.push(Field::new(text, Kind::Quoted)),
+            Err(_) => self.push(Field::new(&hex::encode(bytes), Kind::Bytes)),
+        }
+    }
+
+    pub(crate) fn record(&self, line: u64) -> Record<'_> {
+        Record { text: &self.text, spans: &self.spans, line, ..Record::default() }
+    }
+}
+
+/// Why a scan of a source ended before its last record.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    /// The sink has all that it wants.
+    Enough,
+    Failed(Box<Error>),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(Box::new(error))
+    }
+}
+
+/// What a source pushes its records into.
+pub(crate) type Sink<'s> = dyn FnMut(&Record<'_>) -> Result<(), Halt> + 's;

@@ -1,0 +1,145 @@
+//! What a load did: counts that account for every record, and the rows that were refused.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use crate::error::{Error, shown};
+use crate::options::Options;
+use crate::schema::TableName;
+use crate::source::Input;
+
+/// What a load or a check did. After a load, loaded, skipped, rejected and unselected rows
+/// add up to the total.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The table, with its database.
+    pub table: String,
+    /// The load's name: its label, or the name of its first input.
+    pub label: String,
+    /// Records read.
+    pub total_rows: u64,
+    /// Rows that this run committed.
+    pub loaded_rows: u64,
+    /// Rows that were in the table already.
+    pub skipped_rows: u64,
+    /// Rows that failed a check.
+    pub rejected_rows: u64,
+    /// Rows that the filter left out.
+    pub unselected_rows: u64,
+    /// Bytes in the inputs.
+    pub bytes: u64,
+    /// Transactions that this run committed.
+    pub batches: u64,
+    /// How long it took.
+    pub elapsed: Duration,
+    /// The first twenty refused rows.
+    pub rejects: Vec<Reject>,
+    /// The refused rows by column: how many, and the first. `None` is for faults of a whole row.
+    pub rejects_by_column: BTreeMap<Option<String>, (u64, Reject)>,
+    /// What was detected or decided along the way.
+    pub notes: Vec<String>,
+    /// What the user should look into, though the load did not fail.
+    pub warnings: Vec<String>,
+}
+
+const REJECTS_KEPT: usize = 20;
+
+impl Report {
+    pub(crate) fn new(table: &TableName, inputs: &[Input], options: &Options) -> Self {
+        let label =
+            options.label.as_deref().or(inputs.first().map(Input::name)).unwrap_or_default();
+        Self {
+            table: table.to_string(),
+            label: label.to_owned(),
+            bytes: inputs.iter().map(Input::size).sum(),
+            ..Self::default()
+        }
+    }
+
+    /// Rows that passed the filter and every check.
+    pub fn accepted_rows(&self) -> u64 {
+        self.total_rows - self.rejected_rows - self.unselected_rows
+    }
+
+    pub(crate) fn add_reject(&mut self, reject: Reject) {
+        self.rejected_rows += 1;
+        let group = self.rejects_by_column.entry(reject.column.clone());
+        group.or_insert_with(|| (0, reject.clone())).0 += 1;
+        if self.rejects.len() < REJECTS_KEPT {
+            self.rejects.push(reject);
+        }
+    }
+
+    pub(crate) fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+/// A row that failed a check.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Reject {
+    /// The input's name.
+    pub file: String,
+    /// The line on which the record starts, or its row number in a source without lines.
+    pub line: u64,
+    /// The column, unless the whole row is at fault.
+    pub column: Option<String>,
+    /// The column's type, in the server's words.
+    pub column_type: Option<String>,
+    /// The field's text, up to its first 1,000 characters.
+    pub value: Option<String>,
+    /// What is wrong, and what to do about it.
+    pub reason: String,
+}
+
+impl Reject {
+    pub(crate) fn of_row(reason: impl Into<String>) -> Box<Self> {
+        Box::new(Self { reason: reason.into(), ..Self::default() })
+    }
+}
+
+impl fmt::Display for Reject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}: ", self.file, self.line)?;
+        if let (Some(column), Some(declared)) = (&self.column, &self.column_type) {
+            write!(f, "column `{column}` ({declared}): ")?;
+        }
+        if let Some(value) = &self.value {
+            write!(f, "{} ", shown(value))?;
+        }
+        f.write_str(&self.reason)
+    }
+}
+
+/// A load that did not finish: why, and how far it came.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Why it stopped.
+    pub error: Error,
+    /// What had been read, refused and committed by then.
+    pub report: Box<Report>,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, report: Box::default() }
+    }
+}
+
+impl fmt::Display for Failure {
+    /// The refused rows, one a line, and then the error.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for reject in &self.report.rejects {
+            writeln!(f, "{reject}")?;
+        }
+        self.error.fmt(f)
+    }
+}
+
+impl std::error::Error for Failure {}

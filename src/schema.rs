@@ -1,0 +1,242 @@
+//! A target table as the server describes it.
+
+use std::fmt;
+
+use encoding_rs::Encoding;
+
+/// A table's name, with or without its database.
+///
+/// `"shop.orders".into()` splits at the first dot. [`TableName::bare`] takes a name as it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableName {
+    pub(crate) database: Option<String>,
+    pub(crate) table: String,
+}
+
+impl TableName {
+    /// A table of the connection's database, whatever characters its name holds.
+    pub fn bare(table: impl Into<String>) -> Self {
+        Self { database: None, table: table.into() }
+    }
+
+    /// A table of another database.
+    pub fn qualified(database: impl Into<String>, table: impl Into<String>) -> Self {
+        Self { database: Some(database.into()), table: table.into() }
+    }
+
+    pub(crate) fn database(&self) -> &str {
+        self.database.as_deref().unwrap_or_default()
+    }
+
+    /// Another table of the same database.
+    pub(crate) fn sibling(&self, table: &str) -> Self {
+        Self { database: self.database.clone(), table: table.to_owned() }
+    }
+}
+
+impl From<&str> for TableName {
+    fn from(name: &str) -> Self {
+        match name.split_once('.') {
+            Some((database, table)) => Self::qualified(database, table),
+            None => Self::bare(name),
+        }
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.database {
+            Some(database) => write!(f, "{database}.{}", self.table),
+            None => f.write_str(&self.table),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Table {
+    pub(crate) name: TableName,
+    pub(crate) columns: Vec<Column>,
+    pub(crate) model: Model,
+    /// MySQL's unique keys, the primary one first, or the key by which rows merge.
+    pub(crate) keys: Vec<Vec<usize>>,
+    /// A foreign key points at the table itself, so a row may need an earlier one.
+    pub(crate) references_itself: bool,
+}
+
+/// What the table does with a row whose key it already holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Model {
+    /// Keeps both, or, with a MySQL unique key, refuses the second.
+    Append,
+    Unique,
+    /// As `Unique`, but a sequence column picks the winner.
+    Sequenced,
+    /// As `Unique`, but a subset of the columns would be a partial update (StarRocks).
+    Primary,
+    Aggregate,
+}
+
+impl Table {
+    pub(crate) fn column_named(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.folded_name == name)
+    }
+
+    /// The columns that the fields of a file without a header go to.
+    pub(crate) fn positional_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !column.generated && !column.invisible)
+    }
+}
+
+/// Names are matched in this form: without outer spaces, in lower case.
+pub(crate) fn fold(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Column {
+    pub(crate) name: String,
+    pub(crate) folded_name: String,
+    /// The type in the server's words, for messages.
+    pub(crate) declared: String,
+    pub(crate) ty: Type,
+    pub(crate) nullable: bool,
+    /// The SQL for a value that the input lacks; `None` if the column must be given one.
+    pub(crate) fill: Option<&'static str>,
+    pub(crate) auto_increment: bool,
+    pub(crate) generated: bool,
+    pub(crate) invisible: bool,
+    pub(crate) replaces: Replaces,
+}
+
+impl Column {
+    pub(crate) fn new(name: &str, declared: &str, ty: Type, nullable: bool) -> Self {
+        Self {
+            name: name.to_owned(),
+            folded_name: fold(name),
+            declared: declared.to_owned(),
+            ty,
+            nullable,
+            fill: nullable.then_some("NULL"),
+            auto_increment: false,
+            generated: false,
+            invisible: false,
+            replaces: Replaces::Never,
+        }
+    }
+
+    /// Whether the server, not the input, chooses the value behind this cell.
+    pub(crate) fn leaves_to_server(&self, cell: &str) -> bool {
+        self.fill == Some(cell) && (cell != "NULL" || self.auto_increment)
+    }
+}
+
+/// Whether a later row's value replaces an earlier one's in an aggregate table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Replaces {
+    Never,
+    Always,
+    UnlessNull,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Type {
+    Boolean,
+    /// `boolean` marks MySQL's `tinyint(1)` and `bit(1)`, which also take the boolean words.
+    Integer {
+        min: i128,
+        max: i128,
+        boolean: bool,
+    },
+    Year,
+    Decimal(Digits),
+    /// `digits` is MySQL's `float(m,d)`.
+    Float {
+        single: bool,
+        unsigned: bool,
+        digits: Option<Digits>,
+    },
+    Date,
+    DateTime {
+        precision: u8,
+        zone: Zone,
+    },
+    Time {
+        precision: u8,
+    },
+    Text(Text),
+    Binary {
+        max: u64,
+        exact: bool,
+    },
+    Enum(Vec<String>),
+    Set(Vec<String>),
+    /// `verbatim` is MariaDB's JSON, which is kept as text.
+    Json {
+        verbatim: bool,
+    },
+    /// `parsed` is set where a plain string would be stored as a string (newest Doris).
+    Variant {
+        parsed: bool,
+    },
+    Ipv4,
+    Ipv6,
+    Uuid,
+    Array(Box<Type>),
+    Map(Box<Type>, Box<Type>),
+    Struct(Vec<(String, Type)>),
+    /// BITMAP, HLL, spatial and unknown types: only a computed column can fill them.
+    Opaque,
+}
+
+impl Type {
+    pub(crate) fn is_text(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::Binary { .. } | Self::Set(_))
+    }
+
+    pub(crate) fn is_number(&self) -> bool {
+        matches!(self, Self::Integer { .. } | Self::Year | Self::Decimal(_) | Self::Float { .. })
+    }
+
+    pub(crate) fn is_date(&self) -> bool {
+        matches!(self, Self::Date | Self::DateTime { .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Digits {
+    pub(crate) precision: u8,
+    pub(crate) scale: u8,
+    pub(crate) unsigned: bool,
+}
+
+/// How a date and time column relates to time zones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Zone {
+    /// Stores the clock reading.
+    None,
+    /// MySQL's TIMESTAMP: read in the session's zone, up to this Unix second.
+    Session { last_second: i64 },
+    /// Doris's TIMESTAMPTZ: takes an offset.
+    Offset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Text {
+    pub(crate) max: u64,
+    pub(crate) counts_bytes: bool,
+    pub(crate) charset: Charset,
+    /// CHAR: the padding character, which the server strips from the end.
+    pub(crate) padding: Option<char>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Charset {
+    Utf8,
+    /// MySQL's three-byte `utf8`.
+    Utf8Basic,
+    Ascii,
+    Ucs2,
+    Utf16,
+    Utf32,
+    Legacy(&'static Encoding),
+}

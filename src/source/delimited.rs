@@ -1,0 +1,235 @@
+//! CSV and its relatives: finds the shape, then turns lines into records.
+
+use super::sniff::Sample;
+use super::split::{Cells, Cut, Style};
+use super::window::{Window, line_ends};
+use super::{Expected, Layout, NOT_UTF8, Names, Source, standard_csv};
+use crate::error::{Error, Result};
+use crate::options::{Options, Spaces};
+use crate::record::{Halt, Kind, Record, Sink, Span};
+
+/// One split record, blank or not.
+pub(super) struct Line<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) spans: &'a [Span],
+    pub(super) raw: &'a [u8],
+    pub(super) number: u64,
+}
+
+pub(super) type LineSink<'s> = dyn FnMut(Line<'_>) -> Result<(), Halt> + 's;
+
+pub(super) fn open<'a>(
+    mut window: Window<'a>,
+    options: &Options,
+    tabs: bool,
+    expected: Option<&dyn Expected>,
+) -> Result<Source<'a>> {
+    let mut preamble = Vec::new();
+    let announced = take_sep_line(&mut window, &mut preamble)?;
+    let delimiters =
+        match options.delimiter.as_ref().map(|told| told.as_bytes().to_vec()).or(announced) {
+            Some(delimiter) => vec![delimiter],
+            None if tabs => [b"\t", b",", b";", b"|"].map(Vec::from).into(),
+            None => [b",", b"\t", b";", b"|"].map(Vec::from).into(),
+        };
+    let sample = sample(&mut window, options, delimiters, expected)?;
+    let line_of = |offset: usize| window.line + line_ends(&window.rest()[..offset]);
+    let header = sample.header(options.header, expected).map_err(|(index, reason)| {
+        let row = &sample.rows[index];
+        let is_text = std::str::from_utf8(&window.rest()[row.start..row.end]).is_ok();
+        window.input.fault(line_of(row.start), if is_text { &reason } else { NOT_UTF8 })
+    })?;
+
+    let style = &sample.style;
+    let mut description =
+        format!("fields parted by {:?}", String::from_utf8_lossy(&style.delimiter));
+    description += if style.spaced { " and a space" } else { "" };
+    let mut layout = Layout::new(Names::Positions, "");
+    let mut shape = Shape::default();
+    match header {
+        Some(index) => {
+            let row = &sample.rows[index];
+            let raw = &window.rest()[row.start..row.end];
+            layout.line = line_of(row.start);
+            std::str::from_utf8(raw).map_err(|_| window.input.fault(layout.line, NOT_UTF8))?;
+            preamble.extend_from_slice(raw);
+            shape.width = sample.header_width(index);
+            shape.spare = (row.cells.len() - shape.width)
+                .max(sample.ends_in_delimiter(index + 1, shape.width).into());
+            let names: Vec<String> =
+                row.cells[..shape.width].iter().map(|(name, _)| name.clone()).collect();
+            shape.header = (shape.width > 1).then(|| names.concat());
+            shape.passed_over = layout.line - window.line;
+            layout.names = Names::Header(names);
+            description += &format!(", header on line {}", layout.line);
+            window.consume_record(row.end, style.line_end.is_some());
+        }
+        None => {
+            let first_width = sample.rows.first().map_or(0, |row| row.cells.len());
+            shape.width = expected.map_or(first_width, |expected| expected.positions().len());
+            shape.spare = sample.ends_in_delimiter(0, shape.width).into();
+            description += ", no header";
+        }
+    }
+    description += if shape.spare > 0 { ", a delimiter ends each line" } else { "" };
+    let layout = Layout { preamble, description, semicolons: style.delimiter == b";", ..layout };
+    let style = sample.style;
+    let scan = move |sink: &mut Sink<'_>| {
+        let mut each_line = |line: Line<'_>| shape.pass(line, sink);
+        match standard_csv::suits(&style, &window) {
+            Some(marks) => standard_csv::scan(window, marks, &mut each_line)?,
+            None => scan_any_style(window, &style, &mut each_line)?,
+        }
+        Ok(shape.passed_over + shape.blanks.end - shape.blanks.start)
+    };
+    Ok(Source { layout, scan: Box::new(scan) })
+}
+
+/// Takes the `sep=;` line by which a file tells a spreadsheet its delimiter.
+fn take_sep_line(window: &mut Window<'_>, preamble: &mut Vec<u8>) -> Result<Option<Vec<u8>>> {
+    if !window.rest().iter().take(5).any(|byte| *byte == b'=') {
+        return Ok(None);
+    }
+    let Some((len, whole)) = window.next_line(None)? else { return Ok(None) };
+    let delimiter = match window.rest()[..len] {
+        [s, e, p, b'=', delimiter] | [b'"', s, e, p, b'=', delimiter, b'"']
+            if [s, e, p].eq_ignore_ascii_case(b"sep") =>
+        {
+            delimiter
+        }
+        _ => return Ok(None),
+    };
+    preamble.extend_from_slice(&window.rest()[..whole]);
+    window.consume(whole);
+    Ok(Some(vec![delimiter]))
+}
+
+fn sample(
+    window: &mut Window<'_>,
+    options: &Options,
+    delimiters: Vec<Vec<u8>>,
+    expected: Option<&dyn Expected>,
+) -> Result<Sample> {
+    let style = |delimiter| Style {
+        delimiter,
+        line_end: options.line_delimiter.clone().map(String::into_bytes),
+        quote: options.quote.byte(),
+        escape: options.escape.filter(|escape| Some(*escape) != options.quote.byte()),
+        trim: options.spaces == Spaces::Trim,
+        spaced: false,
+    };
+    let styles: Vec<Style> = delimiters.into_iter().map(style).collect();
+    if styles[0]
+        .quote
+        .into_iter()
+        .chain(styles[0].escape)
+        .any(|mark| styles[0].delimiter.contains(&mark))
+    {
+        return Err(Error::usage("--delimiter must not hold the quote or the escape character"));
+    }
+    loop {
+        let sample = Sample::best(
+            &styles,
+            window.rest(),
+            window.ended,
+            options.spaces == Spaces::Detect,
+            expected,
+        );
+        match sample.cut {
+            Some((offset, Cut::Broken(reason))) if sample.rows.is_empty() => {
+                window.consume(offset);
+                return Err(window.fault(reason));
+            }
+            _ if sample.rows.is_empty() && window.grow()? => {}
+            _ => return Ok(sample),
+        }
+    }
+}
+
+pub(super) fn scan_any_style(
+    mut window: Window<'_>,
+    style: &Style,
+    sink: &mut LineSink<'_>,
+) -> Result<(), Halt> {
+    let mut cells = Cells::default();
+    while !(window.rest().is_empty() && window.ended) {
+        match style.split(window.rest(), window.ended, &mut cells) {
+            Ok(len) => {
+                sink(Line {
+                    bytes: &cells.bytes,
+                    spans: &cells.spans,
+                    raw: &window.rest()[..len],
+                    number: window.line,
+                })?;
+                window.consume_record(len, style.line_end.is_some());
+            }
+            Err(Cut::Short) => _ = window.grow()?,
+            Err(Cut::Broken(reason)) => return Err(window.fault(reason).into()),
+        }
+    }
+    Ok(())
+}
+
+/// What is part of the file's shape rather than of its data.
+#[derive(Default)]
+struct Shape {
+    width: usize,
+    /// How many empty fields may follow the last column.
+    spare: usize,
+    /// The header's cells end to end, to know it when files have been joined.
+    header: Option<String>,
+    passed_over: u64,
+    seen_data: bool,
+    /// In a file of one column: blank lines that are data if another row follows.
+    blanks: std::ops::Range<u64>,
+}
+
+impl Shape {
+    #[inline]
+    fn pass(&mut self, line: Line<'_>, sink: &mut Sink<'_>) -> Result<(), Halt> {
+        let Line { bytes, mut spans, raw, number } = line;
+        let is_blank = match self.width {
+            1 if spans.len() == 1 => bytes.is_empty(),
+            _ => bytes.iter().all(|byte| matches!(byte, b' ' | b'\t')),
+        };
+        if is_blank && spans.iter().all(|span| span.kind() == Kind::Plain) {
+            match self.width == 1 && self.seen_data {
+                true if self.blanks.is_empty() => self.blanks = number..number + 1,
+                true => self.blanks.end += 1,
+                false => self.passed_over += 1,
+            }
+            return Ok(());
+        }
+        self.seen_data = true;
+        for line in &mut self.blanks {
+            sink(&Record {
+                spans: &[Span::new(0, Kind::Plain)],
+                line,
+                raw: b"\n",
+                ..Record::default()
+            })?;
+        }
+        let text = simdutf8::basic::from_utf8(bytes).ok();
+        let Some(mut text) =
+            text.filter(|text| spans.iter().all(|span| text.is_char_boundary(span.end())))
+        else {
+            return sink(&Record::unreadable(number, raw, NOT_UTF8));
+        };
+        if self.width > 0 && (self.width + 1..=self.width + self.spare).contains(&spans.len()) {
+            let (columns, spare) = text.split_at(spans[self.width - 1].end());
+            if spare.trim().is_empty() {
+                (text, spans) = (columns, &spans[..self.width]);
+            }
+        }
+        if self.header.as_deref() == Some(text.trim_start_matches('\u{feff}'))
+            && spans.len() == self.width
+        {
+            return sink(&Record::unreadable(
+                number,
+                raw,
+                "repeats the header; load joined files one by one",
+            ));
+        }
+        sink(&Record { text, spans, line: number, raw, keyed: false, fault: None })
+    }
+}

@@ -1,0 +1,201 @@
+//! Where an input's bytes are. Every input can be read twice: once to check, once to send.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+use crate::options::Format;
+
+/// A file, a stream or a list of rows to load.
+///
+/// What cannot be read twice is first copied to a private temporary file.
+#[derive(Debug)]
+pub struct Input {
+    /// What messages call it.
+    display: String,
+    /// What its receipts are filed under.
+    name: String,
+    size: u64,
+    origin: Origin,
+}
+
+#[derive(Debug)]
+enum Origin {
+    Path(PathBuf),
+    Bytes(File),
+    JsonLines(File),
+    Records(File, Vec<String>),
+}
+
+impl Input {
+    /// A file in any format that rowferry reads, compressed or not.
+    pub fn file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let display = path.display().to_string();
+        let unreadable = |cause: io::Error| Error::usage(format!("cannot read {display}: {cause}"));
+        let about = path.metadata().map_err(unreadable)?;
+        if about.is_dir() {
+            return Err(Error::usage(format!("{display} is a folder; name the files in it")));
+        }
+        let file = File::open(path).map_err(unreadable)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        if about.is_file() {
+            return Ok(Self {
+                display,
+                name,
+                size: about.len(),
+                origin: Origin::Path(path.to_owned()),
+            });
+        }
+        Ok(Self { display, ..Self::reader(&name, file)? })
+    }
+
+    /// A stream, read to its end now. `name` stands in for a file name.
+    pub fn reader(name: &str, mut reader: impl Read) -> Result<Self> {
+        let mut spool = tempfile::tempfile().map_err(Error::spool)?;
+        let size = io::copy(&mut reader, &mut spool).map_err(|cause| {
+            Error::io(
+                format!("copy {name} to a temporary file (TMPDIR or TMP chooses its folder)"),
+                cause,
+            )
+        })?;
+        Ok(Self::spooled(name, size, Origin::Bytes(spool)))
+    }
+
+    /// Rows that serialise as structs or maps (by name) or as tuples (by position).
+    pub fn rows<T: Serialize>(name: &str, rows: impl IntoIterator<Item = T>) -> Result<Self> {
+        let mut spool = BufWriter::new(tempfile::tempfile().map_err(Error::spool)?);
+        for (number, row) in (1_u64..).zip(rows) {
+            let refuse = |reason: String| Error::input(format!("{name}:{number}"), reason);
+            let json = serde_json::to_string(&row).map_err(|fault| refuse(fault.to_string()))?;
+            // serde_json writes NaN and the infinities as null, so those need a second look.
+            if json.contains("null")
+                && ciborium::Value::serialized(&row).is_ok_and(|row| has_non_finite(&row))
+            {
+                return Err(refuse("holds NaN or an infinity, which would become NULL".into()));
+            }
+            // The outer array keeps a tuple from being read as a list of records.
+            let written = if json.starts_with('[') {
+                writeln!(spool, "[{json}]")
+            } else {
+                writeln!(spool, "{json}")
+            };
+            written.map_err(Error::spool)?;
+        }
+        let (file, size) = finish(spool)?;
+        Ok(Self::spooled(name, size, Origin::JsonLines(file)))
+    }
+
+    pub(super) fn records(
+        name: String,
+        spool: BufWriter<File>,
+        names: Vec<String>,
+    ) -> Result<Self> {
+        let (file, size) = finish(spool)?;
+        Ok(Self { display: "query".into(), name, size, origin: Origin::Records(file, names) })
+    }
+
+    fn spooled(name: &str, size: u64, origin: Origin) -> Self {
+        Self { display: name.to_owned(), name: name.to_owned(), size, origin }
+    }
+
+    /// The file's name without its format and compression: the table that it goes to by default.
+    pub fn stem(&self) -> &str {
+        self.stem_and_extension().0
+    }
+
+    fn stem_and_extension(&self) -> (&str, &str) {
+        let split = |name| str::rsplit_once(name, '.').filter(|(stem, _)| !stem.is_empty());
+        match split(&self.name) {
+            Some((rest, last))
+                if ["gz", "zst"].iter().any(|known| known.eq_ignore_ascii_case(last)) =>
+            {
+                split(rest).unwrap_or((rest, ""))
+            }
+            parts => parts.unwrap_or((&self.name, "")),
+        }
+    }
+
+    pub(crate) fn extension(&self) -> String {
+        self.stem_and_extension().1.to_ascii_lowercase()
+    }
+
+    pub(crate) fn format(&self) -> Option<Format> {
+        if self.is_json_lines() { Some(Format::Json) } else { self.extension().parse().ok() }
+    }
+
+    pub(super) fn is_json_lines(&self) -> bool {
+        matches!(self.origin, Origin::JsonLines(_))
+            || matches!(self.extension().as_str(), "jsonl" | "ndjson")
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// A file or stream without a byte, as a failed export leaves.
+    pub(crate) fn is_void(&self) -> bool {
+        self.size == 0 && matches!(self.origin, Origin::Path(_) | Origin::Bytes(_))
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::Path(path) => Some(path),
+            _ => None,
+        }
+    }
+
+    pub(super) fn spooled_names(&self) -> Option<&[String]> {
+        match &self.origin {
+            Origin::Records(_, names) => Some(names),
+            _ => None,
+        }
+    }
+
+    pub(super) fn open(&self) -> Result<File> {
+        let opened = match &self.origin {
+            Origin::Path(path) => File::open(path),
+            Origin::Bytes(file) | Origin::JsonLines(file) | Origin::Records(file, _) => {
+                file.try_clone().and_then(|mut file| file.rewind().map(|()| file))
+            }
+        };
+        opened.map_err(|cause| self.unreadable(&cause))
+    }
+
+    pub(super) fn unreadable(&self, cause: &dyn fmt::Display) -> Error {
+        Error::input(self.to_string(), format!("cannot be read: {cause}"))
+    }
+
+    pub(crate) fn fault(&self, line: u64, reason: impl ToString) -> Error {
+        Error::input(format!("{self}:{line}"), reason)
+    }
+}
+
+impl fmt::Display for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.display)
+    }
+}
+
+fn finish(spool: BufWriter<File>) -> Result<(File, u64)> {
+    let mut file = spool.into_inner().map_err(|fault| Error::spool(fault.into_error()))?;
+    let size = file.stream_position().map_err(Error::spool)?;
+    Ok((file, size))
+}
+
+fn has_non_finite(value: &ciborium::Value) -> bool {
+    match value {
+        ciborium::Value::Float(float) => !float.is_finite(),
+        ciborium::Value::Array(items) => items.iter().any(has_non_finite),
+        ciborium::Value::Map(members) => members.iter().any(|(_, value)| has_non_finite(value)),
+        _ => false,
+    }
+}

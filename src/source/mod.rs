@@ -1,0 +1,185 @@
+//! Bytes to records. A source knows no target; it is only told what a header might look like.
+
+#[cfg(feature = "columnar")]
+mod arrow_value;
+#[cfg(feature = "columnar")]
+mod columnar;
+mod delimited;
+mod input;
+mod json;
+mod json_path;
+mod log;
+#[cfg(feature = "postgres")]
+mod postgres;
+pub(crate) mod query;
+mod sniff;
+mod split;
+mod spool;
+mod standard_csv;
+mod window;
+
+use std::io::{Read, Seek};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use encoding_rs::{Encoding, UTF_8};
+
+pub use self::input::Input;
+use self::json_path::Selection;
+use self::window::Window;
+use crate::error::{Error, Result};
+use crate::options::{Format, Options};
+use crate::record::{Field, Halt, Sink};
+
+/// How an input's fields are known.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Names {
+    Header(Vec<String>),
+    /// Names that come with the source: a schema's, a query's or a pattern's.
+    Own(Vec<String>),
+    Positions,
+    /// Each record names its fields.
+    Keys,
+}
+
+/// What was settled about an input before its first record.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Layout {
+    pub(crate) names: Names,
+    /// The line of the header, for messages.
+    pub(crate) line: u64,
+    /// The header as the file has it, after any `sep=` line.
+    pub(crate) preamble: Vec<u8>,
+    pub(crate) encoding: &'static Encoding,
+    pub(crate) has_bom: bool,
+    pub(crate) semicolons: bool,
+    /// For the summary: "CSV parted by ';', header on line 3".
+    pub(crate) description: String,
+}
+
+impl Layout {
+    fn new(names: Names, description: impl Into<String>) -> Self {
+        Self {
+            names,
+            line: 1,
+            preamble: Vec::new(),
+            encoding: UTF_8,
+            has_bom: false,
+            semicolons: false,
+            description: description.into(),
+        }
+    }
+}
+
+/// What the fields are expected to be, as far as that helps to find a delimiter and a header.
+pub(crate) trait Expected {
+    /// The names that fields get by position.
+    fn positions(&self) -> &[String];
+    fn knows(&self, name: &str) -> bool;
+    /// Whether the field suits that name's column; `None` where any text would.
+    fn fits(&self, name: &str, field: Field<'_>) -> Option<bool>;
+}
+
+/// Pushes every record into the sink, and returns how many lines it passed over.
+type Scan<'a> = Box<dyn FnOnce(&mut Sink<'_>) -> Result<u64, Halt> + 'a>;
+
+/// An input that is open at its first record.
+pub(crate) struct Source<'a> {
+    pub(crate) layout: Layout,
+    scan: Scan<'a>,
+}
+
+impl Source<'_> {
+    /// Returns the number of lines passed over, or `None` if the sink had enough.
+    pub(crate) fn scan(self, sink: &mut Sink<'_>) -> Result<Option<u64>> {
+        match (self.scan)(sink) {
+            Ok(passed_over) => Ok(Some(passed_over)),
+            Err(Halt::Enough) => Ok(None),
+            Err(Halt::Failed(error)) => Err(*error),
+        }
+    }
+}
+
+/// The reading options, checked and compiled once for all inputs.
+pub(crate) struct Opener<'a> {
+    options: &'a Options,
+    encoding: &'static Encoding,
+    selection: Selection,
+    pattern: Option<log::Pattern>,
+    /// Bytes taken from the inputs so far.
+    pub(crate) bytes_read: Arc<AtomicU64>,
+}
+
+impl<'a> Opener<'a> {
+    pub(crate) fn new(options: &'a Options) -> Result<Self> {
+        let label = options.encoding.as_deref().unwrap_or("utf-8");
+        let encoding = Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+            Error::usage(format!(
+                "--encoding {label:?} is not a WHATWG name such as gb18030, utf-16le or windows-1252"
+            ))
+        })?;
+        Ok(Self {
+            options,
+            encoding,
+            selection: Selection::parse(options.json_root.as_deref(), &options.json_paths)?,
+            pattern: options.grok.as_deref().map(log::Pattern::compile).transpose()?,
+            bytes_read: Arc::default(),
+        })
+    }
+
+    pub(crate) fn open<'s>(
+        &'s self,
+        input: &'s Input,
+        expected: Option<&dyn Expected>,
+    ) -> Result<Source<'s>> {
+        let mut file = input.open()?;
+        if let Some(names) = input.spooled_names() {
+            return Ok(spool::open(file, names, &self.bytes_read));
+        }
+        let mut magic = Vec::new();
+        let read = (&mut file).take(16).read_to_end(&mut magic).and_then(|_| file.rewind());
+        read.map_err(|cause| input.unreadable(&cause))?;
+        let by_magic = match magic.as_slice() {
+            [b'P', b'A', b'R', b'1', 0x15, ..] => Some(Format::Parquet),
+            [b'O', b'R', b'C', rest @ ..] if rest.contains(&0) => Some(Format::Orc),
+            _ => None,
+        };
+        let format = self.options.format.or(by_magic).or(input.format());
+        if let Some(format @ (Format::Parquet | Format::Orc)) = format {
+            #[cfg(feature = "columnar")]
+            return columnar::open(input, file, format, &self.bytes_read);
+            #[cfg(not(feature = "columnar"))]
+            return Err(Error::usage(format!(
+                "this build lacks the `columnar` feature, which reads {format:?}"
+            )));
+        }
+
+        let mut window = Window::open(input, file, &magic, self.encoding, &self.bytes_read)?;
+        let (encoding, has_bom) = (window.encoding, window.has_bom);
+        let line_end = self.options.line_delimiter.as_deref().map(str::as_bytes);
+        let skipped = window.skip_lines(self.options.skip_lines, line_end)?;
+        let told_delimited = self.options.delimiter.is_some() && self.options.format.is_none();
+        let is_json = match format {
+            Some(format) => format == Format::Json,
+            None => !self.selection.is_plain() || (!told_delimited && json::starts(window.rest())),
+        };
+        let Source { layout, scan } = match &self.pattern {
+            Some(pattern) => log::open(window, pattern, line_end),
+            None if is_json => json::open(window, &self.selection, input.is_json_lines()),
+            None if !self.selection.is_plain() => {
+                return Err(Error::usage(format!(
+                    "{input} is not JSON; pass --format json if it is"
+                )));
+            }
+            None => delimited::open(window, self.options, format == Some(Format::Tsv), expected)?,
+        };
+        Ok(Source {
+            layout: Layout { encoding, has_bom, ..layout },
+            scan: Box::new(move |sink| Ok(scan(sink)? + skipped)),
+        })
+    }
+}
+
+/// The fault of a record that holds bytes which are not text.
+const NOT_UTF8: &str =
+    "is not valid UTF-8; name the file's encoding with --encoding, such as gb18030 or windows-1252";
