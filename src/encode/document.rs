@@ -57,11 +57,11 @@ impl Encoder<'_> {
     }
 
     fn inspect(&self, value: &str, verbatim: bool, levels_left: usize) -> Checked {
-        let inner = |value| match levels_left.checked_sub(1) {
-            Some(levels_left) => self.inspect(value, verbatim, levels_left),
-            None => Err("is nested deeper than the server allows".to_owned()),
-        };
+        let inner = |value| self.inspect(value, verbatim, levels_left - 1);
         match value.as_bytes().first() {
+            Some(b'[' | b'{') if levels_left == 0 => {
+                Err("is nested deeper than the server allows".into())
+            }
             Some(b'[') => json::elements(value).map_err(not_json)?.into_iter().try_for_each(inner),
             Some(b'{') => {
                 let mut keys = HashSet::new();

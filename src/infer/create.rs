@@ -8,6 +8,8 @@ use crate::sql::{column_type, quote};
 
 /// InnoDB keeps about 8,000 bytes of a row in its page, and a short VARCHAR always stays there.
 const INLINE_BYTES: u64 = 7_000;
+/// So many of the widest VARCHAR still fit MySQL's row.
+const ROOMY_COLUMNS: usize = 24;
 
 pub(crate) struct Design {
     pub(crate) ddl: String,
@@ -75,20 +77,22 @@ pub(crate) fn design(
         )));
     }
 
-    let mut inline = 0;
-    let mut columns = Vec::new();
-    for &index in &order {
-        let mut ty = column_type::parse(&types[index], dialect, "");
-        if let (Type::Text(text), false) = (&ty, dialect.has_labels() || key.contains(&index)) {
-            inline += if text.counts_bytes { 20 } else { 4 * text.max };
-            if inline > INLINE_BYTES && !text.counts_bytes && all.len() > 24 {
-                types[index] = all[index].long_text_type().into();
-                ty = column_type::parse(&types[index], dialect, "");
+    let width = |declared: &String| match column_type::parse(declared, dialect, "") {
+        Type::Text(text) if !text.counts_bytes => 4 * text.max,
+        _ => 0,
+    };
+    if all.len() > ROOMY_COLUMNS && types.iter().map(width).sum::<u64>() > INLINE_BYTES {
+        for index in (0..all.len()).filter(|index| !key.contains(index)) {
+            if width(&types[index]) > 0 {
+                types[index] = all[index].compact_text_type();
             }
         }
-        let ty = if types[index] == "BOOLEAN" { Type::Boolean } else { ty };
-        columns.push(Column::new(&all[index].name, &types[index], ty, !unique.contains(&index)));
     }
+    let column = |index: &usize| {
+        let ty = column_type::parse(&types[*index], dialect, "");
+        Column::new(&all[*index].name, &types[*index], ty, !unique.contains(index))
+    };
+    let columns: Vec<Column> = order.iter().map(column).collect();
     let has_decimal_key = key.iter().any(|index| types[*index].starts_with("DECIMAL"));
     let (model, clause) = match dialect {
         _ if unique.is_empty() => (Model::Append, "DUPLICATE KEY"),

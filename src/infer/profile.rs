@@ -237,7 +237,16 @@ impl Profile {
         })
     }
 
-    pub(super) fn long_text_type(&self) -> &'static str {
+    /// The type that takes least of a MySQL row: TEXT is stored outside it.
+    pub(super) fn compact_text_type(&self) -> String {
+        if self.chars <= 8 {
+            format!("VARCHAR({})", self.chars.max(1))
+        } else {
+            self.long_text_type().into()
+        }
+    }
+
+    fn long_text_type(&self) -> &'static str {
         match self.bytes {
             ..32_768 => "TEXT",
             32_768..8_388_608 => "MEDIUMTEXT",

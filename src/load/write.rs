@@ -117,10 +117,14 @@ impl Writing<'_> {
             memory
                 .words
                 .extend(tally.undecided.iter().map(|(label, word, _)| (label.clone(), *word)));
-            let undecided = shipments.iter().find(|shipment| {
-                tally.undecided.iter().any(|(label, ..)| *label == shipment.label)
-            });
-            if let Some(Shipment { parts, .. }) = undecided
+            // For a batch that is known to be committed, the plan does the waiting.
+            let is_held = |shipment: &&Shipment| {
+                tally
+                    .undecided
+                    .iter()
+                    .any(|(label, word, _)| *label == shipment.label && *word == Word::Held)
+            };
+            if let Some(Shipment { parts, .. }) = shipments.iter().find(is_held)
                 && !patience.wait(
                     "the server holds a batch's label, and does not say whether it was committed",
                 )?

@@ -279,8 +279,9 @@ impl Mapping<'_> {
                 "add the missing ones"
             };
             return Err(Reject::of_row(format!(
-                "has {} fields, not {}; {remedy}, or see --delimiter and --columns",
+                "has {} field{}, not {}; {remedy}, or see --delimiter and --columns",
                 record.len(),
+                if record.len() == 1 { "" } else { "s" },
                 self.width
             )));
         }

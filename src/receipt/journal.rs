@@ -113,7 +113,10 @@ impl Journal {
                 }
                 Err(_) if sound + line.len() == bytes.len() => {}
                 Err(cause) => {
-                    return Err(io::Error::other(format!("line {} is damaged: {cause}", index + 1)));
+                    return Err(io::Error::other(format!(
+                        "line {} is damaged: {cause}",
+                        index + 1
+                    )));
                 }
             }
         }

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::RecordBatchReader;
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
+use orc_rust::TimestampPrecision;
+use orc_rust::statistics::{ColumnStatistics, TypeStatistics};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type as PhysicalType;
 
@@ -35,7 +37,9 @@ fn guarded<T>(
 ) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(read)) {
         Ok(result) => result.map_err(|cause| input.unreadable(&cause)),
-        Err(_) => Err(input.unreadable(&"the file is damaged")),
+        Err(_) => {
+            Err(input.unreadable(&"it is damaged, or holds a value that the reader cannot decode"))
+        }
     }
 }
 
@@ -154,10 +158,21 @@ fn open_orc(file: File) -> Opened {
     let size = i64::try_from(file.metadata()?.len())?;
     let builder = orc_rust::ArrowReaderBuilder::try_new(file)?;
     let rows = builder.file_metadata().number_of_rows();
-    let batch_rows = rows_per_batch(size / i64::try_from(rows.max(1))?);
-    Ok(Batches {
-        reader: Box::new(builder.with_batch_size(batch_rows).build()),
-        in_nanos: None,
-        rows,
-    })
+    // Nanoseconds end in 2262. And orc-rust 0.9 misreads the fractions that some writers give
+    // times before 1970, which in microseconds is an error rather than a wrong time.
+    let suits_nanos = |column: &ColumnStatistics| match column.type_statistics() {
+        Some(TypeStatistics::Timestamp { min, max, min_utc, max_utc }) => {
+            *min.max(min_utc) > 86_400_000 && *max.max(max_utc) < 9_000_000_000_000
+        }
+        _ => true,
+    };
+    let statistics = builder.file_metadata().column_file_statistics();
+    let precision = match !statistics.is_empty() && statistics.iter().all(suits_nanos) {
+        true => TimestampPrecision::Nanosecond,
+        false => TimestampPrecision::Microsecond,
+    };
+    let builder = builder
+        .with_timestamp_precision(precision)
+        .with_batch_size(rows_per_batch(size / i64::try_from(rows.max(1))?));
+    Ok(Batches { reader: Box::new(builder.build()), in_nanos: None, rows })
 }

@@ -77,7 +77,7 @@ pub(super) fn open<'a>(
     let scan = move |sink: &mut Sink<'_>| {
         let mut each_line = |line: Line<'_>| shape.pass(line, sink);
         match standard_csv::suits(&style, &window) {
-            Some(marks) => standard_csv::scan(window, marks, &mut each_line)?,
+            Some(marks) => standard_csv::scan(window, &style, marks, &mut each_line)?,
             None => scan_any_style(window, &style, &mut each_line)?,
         }
         Ok(shape.passed_over + shape.blanks.end - shape.blanks.start)

@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use memchr::{memchr, memchr_iter};
 
 use super::delimited::{Line, LineSink};
-use super::split::{Style, TEXT_AFTER_QUOTE, TOO_MANY_FIELDS, UNCLOSED_QUOTE};
+use super::split::{Cells, Cut, Style, TEXT_AFTER_QUOTE, TOO_MANY_FIELDS, UNCLOSED_QUOTE};
 use super::window::{Window, line_end_len, line_ends};
 use crate::error::Error;
 use crate::record::{Halt, Kind, MAX_FIELDS, Span};
@@ -16,6 +16,7 @@ use crate::record::{Halt, Kind, MAX_FIELDS, Span};
 /// Hands the window's bytes to the crate without consuming them.
 struct Feed<'a> {
     window: Window<'a>,
+    style: &'a Style,
     /// How many of the window's unread bytes the crate has been given.
     served: usize,
     failure: Option<Error>,
@@ -24,7 +25,7 @@ struct Feed<'a> {
 impl Read for Feed<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.served + 2 > self.window.rest().len() && !self.window.ended {
-            if let Err(error) = self.window.grow() {
+            if let Err(error) = self.grow() {
                 self.failure = Some(error);
                 return Err(io::ErrorKind::Other.into());
             }
@@ -42,6 +43,16 @@ impl Read for Feed<'_> {
 }
 
 impl Feed<'_> {
+    /// The crate would hold every field of an endless line, so a long record is looked at first.
+    fn grow(&mut self) -> Result<bool, Error> {
+        let rest = self.window.rest();
+        let record = &rest[rest.iter().take_while(|byte| matches!(byte, b'\r' | b'\n')).count()..];
+        match self.style.split(record, false, &mut Cells::default()) {
+            Err(Cut::Broken(TOO_MANY_FIELDS)) => Err(self.window.fault(TOO_MANY_FIELDS)),
+            _ => self.window.grow(),
+        }
+    }
+
     fn consume(&mut self, count: usize, lines: u64) {
         self.window.consume_lines(count, lines);
         self.served -= count;
@@ -51,10 +62,8 @@ impl Feed<'_> {
 /// The delimiter and quote, if the crate can read this style from this window.
 pub(super) fn suits(style: &Style, window: &Window<'_>) -> Option<(u8, u8)> {
     let plain = style.line_end.is_none() && style.escape.is_none() && !style.trim && !style.spaced;
-    // The crate would drop a second byte order mark, and hold every field of an endless line.
-    let rest = window.rest();
-    let ordinary =
-        !rest.starts_with("\u{feff}".as_bytes()) && (window.ended || line_ends(rest) > 1);
+    // The crate would drop a second byte order mark.
+    let ordinary = !window.rest().starts_with("\u{feff}".as_bytes());
     match (&style.delimiter[..], style.quote) {
         (&[delimiter], Some(quote)) if plain && ordinary && line_end_len(&[delimiter]) == 0 => {
             Some((delimiter, quote))
@@ -63,8 +72,9 @@ pub(super) fn suits(style: &Style, window: &Window<'_>) -> Option<(u8, u8)> {
     }
 }
 
-pub(super) fn scan(
-    window: Window<'_>,
+pub(super) fn scan<'a>(
+    window: Window<'a>,
+    style: &'a Style,
     (delimiter, quote): (u8, u8),
     sink: &mut LineSink<'_>,
 ) -> Result<(), Halt> {
@@ -74,7 +84,7 @@ pub(super) fn scan(
         .delimiter(delimiter)
         .quote(quote)
         .buffer_capacity(32 << 10)
-        .from_reader(Feed { window, served: 0, failure: None });
+        .from_reader(Feed { window, style, served: 0, failure: None });
     let mut record = csv::ByteRecord::new();
     let mut spans = Vec::new();
     let mut consumed = 0_u64;

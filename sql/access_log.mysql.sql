@@ -1,0 +1,8 @@
+CREATE TABLE IF NOT EXISTS access_log (
+  client  VARCHAR(45) NOT NULL,
+  seen_at DATETIME NOT NULL,
+  method  VARCHAR(16) NOT NULL,
+  url     VARCHAR(2048) NOT NULL,
+  status  SMALLINT NOT NULL,
+  size    BIGINT
+) DEFAULT CHARSET=utf8mb4;

@@ -1,0 +1,319 @@
+//! A database of a test's own on some server, with a folder to run the command in.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+
+use mysql::prelude::Queryable;
+use rowferry::{ConnectOptions, Dialect, Loader, Options};
+use tempfile::TempDir;
+
+use super::frontend::{Frontend, Personality};
+use super::run::Outcome;
+use super::servers::{Daemon, connect_options, eventually};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_rowferry");
+
+pub(crate) type Row = Vec<Option<String>>;
+
+pub(crate) struct Db {
+    pub(crate) dialect: Dialect,
+    pub(crate) name: String,
+    pub(crate) url: String,
+    /// 0 for the server of `ROWFERRY_TEST_URL`, which nothing may be put in front of.
+    pub(crate) port: u16,
+    pub(crate) folder: TempDir,
+    admin: mysql::OptsBuilder,
+    frontend: Option<Frontend>,
+}
+
+fn shared_mariadb() -> &'static Daemon {
+    static SERVER: OnceLock<Daemon> = OnceLock::new();
+    SERVER.get_or_init(|| Daemon::mariadb("--innodb-flush-log-at-trx-commit=0"))
+}
+
+fn live_url() -> Option<String> {
+    std::env::var("ROWFERRY_TEST_URL").ok().filter(|url| !url.is_empty())
+}
+
+/// MariaDB and both simulated frontends; or, with `ROWFERRY_TEST_URL`, that server.
+pub(crate) fn everywhere() -> impl Iterator<Item = Db> {
+    let is_live = live_url().is_some();
+    std::iter::once_with(Db::live).flatten().chain(local().take(if is_live { 0 } else { 3 }))
+}
+
+/// The three servers that the tests start, for tests that inject faults.
+pub(crate) fn local() -> impl Iterator<Item = Db> {
+    std::iter::once_with(Db::mariadb).chain(simulated())
+}
+
+pub(crate) fn simulated() -> impl Iterator<Item = Db> {
+    [Personality::Doris, Personality::StarRocks].into_iter().map(Db::simulate)
+}
+
+/// As `simulated`, and the older Doris.
+pub(crate) fn every_frontend() -> impl Iterator<Item = Db> {
+    simulated().chain(std::iter::once_with(|| Db::simulate(Personality::OldDoris)))
+}
+
+/// Both simulated frontends, and the server of `ROWFERRY_TEST_URL` if it is Doris or StarRocks.
+pub(crate) fn warehouses() -> impl Iterator<Item = Db> {
+    simulated().chain(std::iter::once_with(Db::live).flatten().filter(|db| !db.is_mysql()))
+}
+
+impl Db {
+    fn open(
+        dialect: Dialect,
+        port: u16,
+        url: impl Fn(&str) -> String,
+        admin: mysql::OptsBuilder,
+        frontend: Option<Frontend>,
+    ) -> Self {
+        let name = format!("rowferry_test_{:08x}", fastrand::u32(..));
+        mysql::Conn::new(admin.clone())
+            .unwrap()
+            .query_drop(format!("CREATE DATABASE {name}"))
+            .unwrap();
+        // Shown only if the test fails.
+        println!("--- on {dialect}{}", if frontend.is_some() { " (simulated)" } else { "" });
+        Self {
+            dialect,
+            url: url(&name),
+            port,
+            folder: TempDir::new().unwrap(),
+            admin: admin.db_name(Some(&name)),
+            frontend,
+            name,
+        }
+    }
+
+    pub(crate) fn on(port: u16, dialect: Dialect, frontend: Option<Frontend>) -> Self {
+        Self::open(
+            dialect,
+            port,
+            |name| format!("mysql://root@127.0.0.1:{port}/{name}"),
+            connect_options(port, None),
+            frontend,
+        )
+    }
+
+    pub(crate) fn mariadb() -> Self {
+        Self::on(shared_mariadb().port, Dialect::MariaDb, None)
+    }
+
+    /// The server of `ROWFERRY_TEST_URL` if it is MySQL or MariaDB, else our own MariaDB.
+    pub(crate) fn mysql() -> Self {
+        Self::live().filter(Self::is_mysql).unwrap_or_else(Self::mariadb)
+    }
+
+    pub(crate) fn simulate(personality: Personality) -> Self {
+        let (frontend, dialect) = (
+            Frontend::start(personality),
+            if personality == Personality::StarRocks { Dialect::StarRocks } else { Dialect::Doris },
+        );
+        Self::on(frontend.port(), dialect, Some(frontend))
+    }
+
+    fn live() -> Option<Self> {
+        let url = live_url()?;
+        let options = ConnectOptions::from_url(&url).unwrap();
+        let (host, dialect) = (&options.hosts[0], Loader::connect(&url).unwrap().dialect());
+        let port = host.port.or(options.port).unwrap_or(3306);
+        let admin = connect_options(port, None)
+            .ip_or_hostname(Some(&host.name))
+            .user(options.user.as_deref().or(Some("root")))
+            .pass(options.password.clone());
+        let hosts_at = url.rfind('@').unwrap_or(url.find("://").unwrap() + 3);
+        let server =
+            &url[..url[hosts_at..].find(['/', '?']).map_or(url.len(), |len| hosts_at + len)];
+        let settings = url[hosts_at..].find('?').map_or("", |at| &url[hosts_at + at..]);
+        Some(Self::open(dialect, 0, |name| format!("{server}/{name}{settings}"), admin, None))
+    }
+
+    pub(crate) fn is_mysql(&self) -> bool {
+        matches!(self.dialect, Dialect::MySql | Dialect::MariaDb)
+    }
+
+    /// The word for this server in the names of DDL files.
+    pub(crate) fn flavour(&self) -> String {
+        if self.is_mysql() { "mysql".into() } else { self.dialect.to_string().to_lowercase() }
+    }
+
+    pub(crate) fn frontend(&self) -> &Frontend {
+        self.frontend.as_ref().expect("a simulated server")
+    }
+
+    pub(crate) fn connection(&self) -> mysql::Conn {
+        mysql::Conn::new(self.admin.clone()).unwrap()
+    }
+
+    pub(crate) fn sql(&self, sql: &str) {
+        self.connection().query_drop(sql).unwrap_or_else(|fault| panic!("{sql}: {fault}"));
+    }
+
+    fn create_with(&self, table: &str, columns: &str, clause: &str) {
+        let hashed = columns.split_whitespace().next().unwrap();
+        self.sql(&format!(r#"CREATE TABLE {table} ({columns}) {clause} DISTRIBUTED BY HASH({hashed}) BUCKETS 1 PROPERTIES ("replication_num" = "1")"#));
+    }
+
+    /// A table that keeps every row. Its first column must be one that a key can have.
+    pub(crate) fn create(&self, table: &str, columns: &str) {
+        match self.is_mysql() {
+            true => self.sql(&format!("CREATE TABLE {table} ({columns})")),
+            false => self.create_with(
+                table,
+                columns,
+                &format!("DUPLICATE KEY({})", columns.split_whitespace().next().unwrap()),
+            ),
+        }
+    }
+
+    /// `model` is a clause such as `AGGREGATE KEY(id)`.
+    pub(crate) fn create_as(&self, table: &str, columns: &str, model: &str) {
+        self.create_with(table, columns, model);
+    }
+
+    /// A table whose first column is its primary or unique key.
+    pub(crate) fn create_keyed(&self, table: &str, columns: &str) {
+        let key = columns.split_whitespace().next().unwrap();
+        match self.dialect {
+            Dialect::Doris => self.create_with(table, columns, &format!("UNIQUE KEY({key})")),
+            Dialect::StarRocks => self.create_with(table, columns, &format!("PRIMARY KEY({key})")),
+            _ => self.sql(&format!("CREATE TABLE {table} ({columns}, PRIMARY KEY ({key}))")),
+        }
+    }
+
+    /// Runs the statements of a file in `sql/`.
+    pub(crate) fn create_example(&self, name: &str) {
+        let path = format!("{}/sql/{name}.{}.sql", env!("CARGO_MANIFEST_DIR"), self.flavour());
+        self.sql(fs::read_to_string(path).unwrap().trim_end().trim_end_matches(';'));
+    }
+
+    /// Sorted. Bytes that are not text come back in hexadecimal.
+    pub(crate) fn select(&self, sql: &str) -> Vec<Row> {
+        let text = |value| match value {
+            mysql::Value::Bytes(bytes) => {
+                Some(String::from_utf8(bytes).unwrap_or_else(|bytes| hex::encode(bytes.as_bytes())))
+            }
+            _ => None,
+        };
+        let mut rows = self
+            .connection()
+            .query_map(sql, |row: mysql::Row| row.unwrap().into_iter().map(text).collect::<Row>())
+            .unwrap();
+        rows.sort();
+        rows
+    }
+
+    /// Each row's cells with `|` between and `~` for NULL, sorted.
+    pub(crate) fn lines_of(&self, sql: &str) -> Vec<String> {
+        let line = |row: Row| {
+            row.into_iter().map(|cell| cell.unwrap_or("~".into())).collect::<Vec<_>>().join("|")
+        };
+        let mut lines: Vec<String> = self.select(sql).into_iter().map(line).collect();
+        lines.sort();
+        lines
+    }
+
+    pub(crate) fn rows(&self, table: &str) -> Vec<String> {
+        self.lines_of(&format!("SELECT * FROM {table}"))
+    }
+
+    pub(crate) fn tables(&self) -> Vec<String> {
+        self.select("SHOW FULL TABLES").into_iter().map(|row| row[0].clone().unwrap()).collect()
+    }
+
+    /// The URL of an account that has only these privileges on the table `t`.
+    pub(crate) fn limited_url(&self, privileges: &[&str], password: &str) -> String {
+        let (user, database) = (format!("u{:08x}", fastrand::u32(..)), &self.name);
+        self.sql(&format!("CREATE USER {user} IDENTIFIED BY '{password}'"));
+        for privilege in privileges {
+            self.sql(&match self.dialect {
+                Dialect::Doris => format!(
+                    "GRANT {}_PRIV ON {database}.t TO {user}",
+                    privilege.replace("INSERT", "LOAD")
+                ),
+                Dialect::StarRocks => {
+                    format!("GRANT {privilege} ON TABLE {database}.t TO USER {user}")
+                }
+                _ => format!("GRANT {privilege} ON {database}.t TO {user}"),
+            });
+        }
+        format!("mysql://{user}:{password}@127.0.0.1:{}/{database}", self.port)
+    }
+
+    pub(crate) fn url_through(&self, port: u16) -> String {
+        format!("mysql://root@127.0.0.1:{port}/{}", self.name)
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    fn in_folder(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("HOME", self.folder.path())
+            .env("TZ", "America/Denver");
+        command.env("ROWFERRY_URL", &self.url).env("ROWFERRY_STATE_DIR", self.path("state"));
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    /// The command as a user would type it, with this database in `ROWFERRY_URL`.
+    pub(crate) fn command(&self, line: &str) -> Command {
+        let mut command = self.in_folder(BINARY);
+        command.args(shlex::split(line).expect("balanced quotes"));
+        command
+    }
+
+    /// A shell script that finds the command as `rowferry`.
+    pub(crate) fn in_shell(&self, script: &str) -> Command {
+        let mut command = self.in_folder("/bin/sh");
+        command
+            .args(["-c", script])
+            .env("PATH", format!("{}:/usr/bin:/bin", BINARY.trim_end_matches("/rowferry")));
+        command
+    }
+
+    pub(crate) fn run(&self, line: &str) -> Outcome {
+        Outcome::of(&mut self.command(line))
+    }
+
+    pub(crate) fn loader(&self) -> Loader {
+        Loader::connect(&self.url).unwrap()
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        Options { state_dir: Some(self.path("state")), ..Options::default() }
+    }
+
+    /// From here on, runs are as from another machine.
+    pub(crate) fn lose_journal(&self) {
+        if self.path("state").exists() {
+            fs::remove_dir_all(self.path("state")).unwrap();
+        }
+    }
+
+    /// Waits until a simulated frontend has dealt with everything that a dead client sent.
+    pub(crate) fn settle(&self) {
+        if let Some(frontend) = &self.frontend {
+            eventually("the frontend is idle", || frontend.state().connections == 0);
+        }
+    }
+}
+
+impl Drop for Db {
+    fn drop(&mut self) {
+        _ = mysql::Conn::new(self.admin.clone())
+            .map(|mut conn| conn.query_drop(format!("DROP DATABASE {}", self.name)));
+    }
+}

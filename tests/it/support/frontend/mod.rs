@@ -1,0 +1,136 @@
+//! A simulated Doris or StarRocks frontend: a real TCP server on loopback that stores rows,
+//! keeps labels, and injects faults. The replay tests hold it to what real frontends answered.
+
+mod cast;
+mod insert;
+mod select;
+mod session;
+pub(crate) mod state;
+mod statements;
+mod syntax;
+mod table;
+pub(crate) mod value;
+pub(crate) mod wire;
+
+use std::net::{TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+pub(crate) use self::insert::Fault;
+use self::state::State;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Personality {
+    Doris,
+    /// Its label error names no status, it denies SHOW TRANSACTION, and its casts are lenient.
+    OldDoris,
+    StarRocks,
+}
+
+/// Picks the fault for an INSERT from its number, counted from 0, and its label.
+type Script = dyn Fn(usize, &str) -> Option<Fault> + Send + Sync;
+
+pub(crate) struct Cluster {
+    personality: Personality,
+    state: Mutex<State>,
+    script: Mutex<Option<Arc<Script>>>,
+    /// For each statement, and for each row.
+    latency: Mutex<(Duration, Duration)>,
+}
+
+impl Cluster {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn fault(&self, number: usize, label: &str) -> Option<Fault> {
+        let script = self.script.lock().unwrap().clone();
+        script.and_then(|script| script(number, label))
+    }
+
+    fn latency(&self, rows: usize) -> Duration {
+        let (fixed, per_row) = *self.latency.lock().unwrap();
+        fixed + per_row * u32::try_from(rows).unwrap()
+    }
+}
+
+/// A port on loopback whose connections each get a thread, until this is dropped.
+pub(crate) struct Listener {
+    pub(crate) port: u16,
+    closed: Arc<AtomicBool>,
+}
+
+impl Listener {
+    pub(crate) fn start(handle: impl Fn(TcpStream) + Clone + Send + 'static) -> Self {
+        let socket = TcpListener::bind("127.0.0.1:0").unwrap();
+        let listener = Self { port: socket.local_addr().unwrap().port(), closed: Arc::default() };
+        let closed = Arc::clone(&listener.closed);
+        thread::spawn(move || {
+            for stream in
+                socket.incoming().flatten().take_while(|_| !closed.load(Ordering::Relaxed))
+            {
+                let handle = handle.clone();
+                thread::spawn(move || handle(stream));
+            }
+        });
+        listener
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.closed.store(true, Ordering::Relaxed);
+        _ = TcpStream::connect(("127.0.0.1", self.port));
+    }
+}
+
+pub(crate) struct Frontend {
+    cluster: Arc<Cluster>,
+    listener: Listener,
+}
+
+impl Frontend {
+    pub(crate) fn start(personality: Personality) -> Self {
+        let cluster = Arc::new(Cluster {
+            personality,
+            state: Mutex::default(),
+            script: Mutex::default(),
+            latency: Mutex::default(),
+        });
+        let served = Arc::clone(&cluster);
+        Self {
+            cluster,
+            listener: Listener::start(move |stream| {
+                _ = session::serve(stream, Arc::clone(&served))
+            }),
+        }
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.listener.port
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.cluster.state()
+    }
+
+    /// Sets the faults of the INSERTs from now on, which are numbered from 0 again.
+    pub(crate) fn script(
+        &self,
+        script: impl Fn(usize, &str) -> Option<Fault> + Send + Sync + 'static,
+    ) {
+        self.state().inserts.clear();
+        *self.cluster.script.lock().unwrap() = Some(Arc::new(script));
+    }
+
+    /// Gives the INSERT with this number a fault, and no other.
+    pub(crate) fn inject(&self, number: usize, fault: Fault) {
+        self.script(move |seen, _| (seen == number).then(|| fault.clone()));
+    }
+
+    pub(crate) fn slow_down(&self, per_statement: Duration, per_row: Duration) {
+        *self.cluster.latency.lock().unwrap() = (per_statement, per_row);
+    }
+}

@@ -1,0 +1,152 @@
+//! Expressions, and SELECT and DELETE over one table.
+
+use std::collections::HashSet;
+
+use super::cast::{Caster, decimal};
+use super::syntax::Expr;
+use super::table::Table;
+use super::value::{Type, Value};
+use super::wire::Answer;
+
+/// The error is the name of a function or column that does not exist.
+pub(crate) fn evaluate(expr: Expr, caster: Caster) -> Result<Value, String> {
+    let all = |exprs: Vec<Expr>| {
+        exprs.into_iter().map(|expr| evaluate(expr, caster)).collect::<Result<Vec<_>, _>>()
+    };
+    Ok(match expr {
+        Expr::Literal(value) => value,
+        Expr::Cast(inner, ty) => match (evaluate(*inner, caster)?, &ty) {
+            (Value::Boolean(truth), Type::Other("json")) => Value::Json(truth.to_string()),
+            (value, _) => caster.cast(value, &ty).unwrap_or(Value::Null),
+        },
+        Expr::Operator(operator, operands) => match (
+            operator,
+            &all(operands)?.iter().map(|value| decimal(&value.text())).collect::<Vec<_>>()[..],
+        ) {
+            ("+", [Some(a), Some(b)]) => Value::Number((a + b).to_plain_string()),
+            ("*", [Some(a), Some(b)]) => Value::Number((a * b).to_plain_string()),
+            _ => Value::Null,
+        },
+        Expr::Call(name, arguments) => match (name.as_str(), all(arguments)?) {
+            ("array", items) => Value::Array(items),
+            ("row" | "struct", values) => Value::Row(values),
+            ("map", flat) => {
+                Value::Map(flat.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect())
+            }
+            ("uuid", _) => Value::Text(format!("{:032x}", fastrand::u128(..))),
+            ("concat" | "upper", values) if values.contains(&Value::Null) => Value::Null,
+            ("concat", values) => Value::Text(values.iter().map(Value::text).collect()),
+            ("upper", values) => Value::Text(values[0].text().to_uppercase()),
+            ("to_bitmap" | "hll_hash" | "percentile_hash", values) => {
+                Value::Sketch(values[0].text())
+            }
+            ("parse_json", mut values) if !caster.is_doris => {
+                caster.cast(values.remove(0), &Type::Other("json")).unwrap_or(Value::Null)
+            }
+            _ if caster.is_doris => return Err(format!("Can not found function '{name}'")),
+            _ => return Err(format!("No matching function with signature: {name}")),
+        },
+        Expr::Column(name) => return Err(format!("Unknown column '{name}'")),
+        Expr::Default => return Err("DEFAULT inside an expression".into()),
+    })
+}
+
+type Test = Box<dyn Fn(&[Value]) -> bool>;
+
+fn column_of(expr: &Expr, table: &Table) -> Result<usize, String> {
+    let Expr::Column(name) = expr else { return Err(format!("Unsupported expression {expr:?}")) };
+    table.position(name).ok_or(format!("Unknown column '{name}'"))
+}
+
+pub(crate) fn compile(condition: Expr, table: &Table, caster: Caster) -> Result<Test, String> {
+    let Expr::Operator(operator, mut operands) = condition else {
+        return Err(format!("Unsupported condition {condition:?}"));
+    };
+    if let "and" | "or" = operator {
+        let (right, left) = (
+            compile(operands.remove(1), table, caster)?,
+            compile(operands.remove(0), table, caster)?,
+        );
+        return Ok(if operator == "and" {
+            Box::new(move |row| left(row) && right(row))
+        } else {
+            Box::new(move |row| left(row) || right(row))
+        });
+    }
+    let column = column_of(&operands.remove(0), table)?;
+    let literal = |expr| {
+        evaluate(expr, caster)
+            .map(|value| caster.cast(value, &table.columns[column].ty).unwrap_or(Value::Null))
+    };
+    let values = operands.into_iter().map(literal).collect::<Result<Vec<_>, _>>()?;
+    let order = move |a: &Value, b: &Value| match (a, b) {
+        (Value::Number(a), Value::Number(b)) => decimal(a).cmp(&decimal(b)),
+        _ => a.text().cmp(&b.text()),
+    };
+    Ok(match operator {
+        "is null" => Box::new(move |row| row[column] == Value::Null),
+        "=" => Box::new(move |row| row[column] != Value::Null && row[column] == values[0]),
+        "in" => {
+            let set: HashSet<Value> =
+                values.into_iter().filter(|value| *value != Value::Null).collect();
+            Box::new(move |row| set.contains(&row[column]))
+        }
+        _ => Box::new(move |row| {
+            let order = order(&row[column], &values[0]);
+            let holds = (operator.contains(['<', '!']) && order.is_lt())
+                || (operator.contains(['>', '!']) && order.is_gt());
+            row[column] != Value::Null
+                && (holds || (matches!(operator, "<=" | ">=") && order.is_eq()))
+        }),
+    })
+}
+
+pub(crate) fn select(
+    items: Vec<Expr>,
+    table: &Table,
+    condition: Option<Expr>,
+    limit: usize,
+    caster: Caster,
+) -> Result<Answer, String> {
+    let test = condition.map(|condition| compile(condition, table, caster)).transpose()?;
+    let rows: Vec<&Vec<Value>> = table
+        .rows
+        .iter()
+        .filter(|row| test.as_ref().is_none_or(|test| test(row)))
+        .take(limit)
+        .collect();
+    if let Expr::Call(..) = items[0] {
+        let total = |item: Expr| match &item {
+            Expr::Call(name, _) if name == "count" => Ok(Some(rows.len().to_string())),
+            Expr::Call(name, arguments)
+                if name == "sum"
+                    && let Expr::Call(_, case) = &arguments[0] =>
+            {
+                let test = compile(case[0].clone(), table, caster)?;
+                Ok((!rows.is_empty())
+                    .then(|| rows.iter().filter(|row| test(row)).count().to_string()))
+            }
+            other => Err(format!("Unsupported expression {other:?}")),
+        };
+        return Ok(Answer::table(
+            &vec!["n"; items.len()].join(" "),
+            vec![items.into_iter().map(total).collect::<Result<_, _>>()?],
+        ));
+    }
+    let columns: Vec<usize> = match &items[..] {
+        [Expr::Literal(constant)] => {
+            return Ok(Answer::table("1", vec![vec![Some(constant.text())]; rows.len()]));
+        }
+        [Expr::Column(all)] if all == "*" => (0..table.columns.len()).collect(),
+        _ => items.iter().map(|item| column_of(item, table)).collect::<Result<_, _>>()?,
+    };
+    Ok(Answer::Rows {
+        columns: columns.iter().map(|column| table.columns[*column].name.clone()).collect(),
+        rows: rows
+            .iter()
+            .map(|row| {
+                columns.iter().map(|column| row[*column].show(&table.columns[*column].ty)).collect()
+            })
+            .collect(),
+    })
+}

@@ -1,0 +1,313 @@
+//! One connection to a simulated frontend: its login, its variables and its way with errors.
+
+use std::collections::HashMap;
+use std::net::TcpStream;
+use std::sync::{Arc, MutexGuard};
+
+use super::cast::Caster;
+use super::state::{Name, State};
+use super::syntax::Parser;
+use super::wire::{Answer, Login, Refusal, Reply, Wire};
+use super::{Cluster, Personality};
+
+const COMMON: &str = "time_zone=Etc/UTC system_time_zone=Etc/UTC sql_mode=ONLY_FULL_GROUP_BY wait_timeout=28800 autocommit=1 enable_insert_strict=1 insert_timeout=14400";
+const OLD_DORIS: &str = "version=5.7.99 max_allowed_packet=1048576 query_timeout=900 enable_sql_cache=0 enable_unique_key_partial_update=0";
+const DORIS: &str = "version=5.7.99 max_allowed_packet=16777216 query_timeout=900 enable_sql_cache=1 enable_unique_key_partial_update=0 \
+    insert_max_filter_ratio=1 enable_insert_value_auto_cast=1 enable_strict_cast=0 group_commit=off_mode insert_visible_timeout_ms=60000";
+const STARROCKS: &str = "version=8.0.33 version_comment=main-0000000 max_allowed_packet=33554432 query_timeout=300 insert_max_filter_ratio=0.0 parse_tokens_limit=3500000";
+
+pub(crate) struct Session {
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) user: String,
+    pub(crate) database: Option<String>,
+    variables: HashMap<String, String>,
+}
+
+/// A statement that the simulator cannot read. Each frontend words that its own way.
+impl From<String> for Refusal {
+    fn from(what: String) -> Self {
+        Self { code: 0, state: "HY000", message: what }
+    }
+}
+
+pub(crate) fn serve(stream: TcpStream, cluster: Arc<Cluster>) -> std::io::Result<()> {
+    let mut wire = Wire::new(stream);
+    let mut session = Session::new(cluster);
+    let login = wire.greet(
+        &session.variables["version"],
+        if session.is_doris() { 0x0008_828c } else { 0x0038_820c },
+    )?;
+    let Some(admitted) = session.admit(&login) else { return Ok(()) };
+    wire.send(&admitted)?;
+    while admitted.is_ok() {
+        let packet = wire.read()?;
+        let reply = match packet[0] {
+            1 => break,
+            3 => session.execute(&String::from_utf8_lossy(&packet[1..])),
+            14 => Ok(Answer::OK),
+            _ => Err(Refusal {
+                code: 1295,
+                state: "HY000",
+                message: "This command is not supported in the prepared statement protocol yet"
+                    .into(),
+            }),
+        };
+        wire.send(&reply)?;
+    }
+    Ok(())
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.state().connections -= 1;
+    }
+}
+
+impl Session {
+    fn new(cluster: Arc<Cluster>) -> Self {
+        let own = match cluster.personality {
+            Personality::Doris => DORIS,
+            Personality::OldDoris => OLD_DORIS,
+            Personality::StarRocks => STARROCKS,
+        };
+        let pairs = COMMON.split(' ').chain(own.split(' ')).filter_map(|pair| pair.split_once('='));
+        let mut variables: HashMap<String, String> =
+            pairs.map(|(name, value)| (name.into(), value.into())).collect();
+        variables
+            .entry("version_comment".into())
+            .or_insert("doris version doris-0.0.0-Unknown".into());
+        variables.extend(cluster.state().globals.clone());
+        cluster.state().connections += 1;
+        Self { cluster, user: String::new(), database: None, variables }
+    }
+
+    pub(crate) fn is_doris(&self) -> bool {
+        self.cluster.personality != Personality::StarRocks
+    }
+
+    pub(crate) fn is_old(&self) -> bool {
+        self.cluster.personality == Personality::OldDoris
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.cluster.state()
+    }
+
+    pub(crate) fn variable(&self, name: &str) -> &str {
+        self.variables.get(name).map_or("", String::as_str)
+    }
+
+    pub(crate) fn caster(&self) -> Caster {
+        let strict = match self.cluster.personality {
+            Personality::Doris => self.variable("enable_insert_strict") == "1",
+            Personality::OldDoris => false,
+            Personality::StarRocks => self.variable("sql_mode").contains("ALLOW_THROW_EXCEPTION"),
+        };
+        Caster {
+            is_doris: self.is_doris(),
+            strict,
+            cuts: self.is_doris()
+                && !strict
+                && self.variable("enable_insert_value_auto_cast") != "0",
+        }
+    }
+
+    /// An error in the frontend's usual wrapping: Doris's words, or StarRocks's code and words.
+    pub(crate) fn error(
+        &self,
+        doris: impl AsRef<str>,
+        code: u16,
+        starrocks: impl AsRef<str>,
+    ) -> Refusal {
+        if self.is_doris() {
+            return Refusal {
+                code: 1105,
+                state: "HY000",
+                message: format!("errCode = 2, detailMessage = {}", doris.as_ref()),
+            };
+        }
+        let state = match code {
+            5501 => "3F000",
+            5502 => "42602",
+            1115 => "42000",
+            _ => "HY000",
+        };
+        Refusal {
+            code,
+            state,
+            message: format!("Getting analyzing error. Detail message: {}.", starrocks.as_ref()),
+        }
+    }
+
+    pub(crate) fn analysis_error(&self, message: impl AsRef<str>) -> Refusal {
+        self.error(&message, 1064, &message)
+    }
+
+    /// An error that StarRocks sends without any wrapping.
+    pub(crate) fn runtime_error(&self, code: u16, state: &'static str, message: &str) -> Refusal {
+        if self.is_doris() {
+            self.analysis_error(message)
+        } else {
+            Refusal { code, state, message: message.into() }
+        }
+    }
+
+    /// `None` is a connection closed without a word.
+    fn admit(&mut self, login: &Login) -> Option<Reply> {
+        (self.user, self.database) = (login.user.clone(), login.database.clone());
+        let state = self.state();
+        let account = state.accounts.get(&login.user);
+        if !account.map_or(login.user == "root" && login.knows(""), |account| {
+            login.knows(&account.password)
+        }) {
+            let host = if self.is_doris() { "@127.0.0.1" } else { "" };
+            let message = format!(
+                "Access denied for user '{}{host}' (using password: {})",
+                login.user,
+                login.used_password()
+            );
+            return Some(Err(Refusal { code: 1045, state: "28000", message }));
+        }
+        match &login.database {
+            Some(database) if !state.databases.contains(database) => {
+                Some(Err(self.unknown_database(database)))
+            }
+            Some(database)
+                if account.is_some_and(|account| {
+                    account.grants.iter().all(|(_, (granted, _))| granted != database)
+                }) =>
+            {
+                let message = format!(
+                    "errCode = 2, detailMessage = Access denied for user '{}' to database '{database}'",
+                    login.user
+                );
+                self.is_doris().then_some(Err(Refusal { code: 1044, state: "42000", message }))
+            }
+            _ => Some(Ok(Answer::OK)),
+        }
+    }
+
+    pub(crate) fn unknown_database(&self, database: &str) -> Refusal {
+        let refusal = self.runtime_error(5501, "3F000", &format!("Unknown database '{database}'"));
+        if self.is_doris() { Refusal { code: 1049, state: "42000", ..refusal } } else { refusal }
+    }
+
+    /// `privilege` is INSERT, SELECT, DELETE, CREATE or ANY.
+    pub(crate) fn require(&self, privilege: &str, (database, table): &Name) -> Result<(), Refusal> {
+        let is_enough = |held: &str| {
+            privilege == "ANY"
+                || held == privilege
+                || (self.is_doris() && held == "INSERT" && privilege == "DELETE")
+        };
+        let covers = |(held, name): &(String, Name)| {
+            is_enough(held) && name.0 == *database && [table, "*"].contains(&name.1.as_str())
+        };
+        if self
+            .state()
+            .accounts
+            .get(&self.user)
+            .is_none_or(|account| account.grants.iter().any(covers))
+        {
+            return Ok(());
+        }
+        let command = match privilege {
+            "INSERT" | "DELETE" => "LOAD",
+            "ANY" => "DESCRIBE",
+            other => other,
+        };
+        Err(match self.is_doris() {
+            true if matches!(privilege, "CREATE" | "DELETE") => {
+                self.analysis_error(format!("Access denied; you need (at least one of) the ({command}) privilege(s) for this operation"))
+            }
+            true => self.analysis_error(format!("{command} command denied to user '{}'@'127.0.0.1' for table '{database}.{table}'", self.user)),
+            false => self.runtime_error(5203, "42000", &format!("Access denied; you need (at least one of) the {privilege} privilege(s) on TABLE {table} for this operation.")),
+        })
+    }
+
+    pub(crate) fn table_name(&self, parser: &mut Parser) -> Result<Name, Refusal> {
+        let first = parser.name()?;
+        if parser.eat(".") {
+            return Ok((first, if parser.eat("*") { "*".into() } else { parser.name()? }));
+        }
+        Ok((
+            self.database.clone().ok_or_else(|| {
+                self.error("Current database is not set.", 1046, "No database selected")
+            })?,
+            first,
+        ))
+    }
+
+    pub(crate) fn read_variables(&self, parser: &mut Parser) -> Reply {
+        let names = parser.series(|parser| parser.expect("@@").and_then(|()| parser.name()))?;
+        parser.end()?;
+        let unknown = |name| {
+            self.error(
+                format!("Unsupported system variable: {name}"),
+                1193,
+                format!("Unknown system variable '{name}', the most similar variables are {{}}"),
+            )
+        };
+        let values = names
+            .iter()
+            .map(|name| self.variables.get(name).cloned().map(Some).ok_or_else(|| unknown(name)))
+            .collect::<Result<_, _>>()?;
+        Ok(Answer::table(&format!("@@{}", names.join(" @@")), vec![values]))
+    }
+
+    pub(crate) fn set(&mut self, parser: &mut Parser) -> Reply {
+        if parser.eat("names") {
+            let name = parser.scalar()?;
+            let unknown = format!("Unknown character set: '{name}'");
+            return if name.starts_with("utf8") {
+                Ok(Answer::OK)
+            } else {
+                Err(self.error(&unknown, 1115, &unknown))
+            };
+        }
+        for (name, value) in parser.series(|parser| {
+            Ok((parser.name()?, parser.expect("=").and_then(|()| parser.scalar())?))
+        })? {
+            if !self.variables.contains_key(&name) {
+                let similar = if self.is_doris() { "the similar" } else { " the most similar" };
+                return Err(self.runtime_error(
+                    1193,
+                    "HY000",
+                    &format!("Unknown system variable '{name}',{similar} variables are {{}}"),
+                ));
+            }
+            if name == "time_zone"
+                && !value.starts_with(['+', '-'])
+                && jiff::tz::TimeZone::get(&value).is_err()
+            {
+                let unknown = format!("Unknown or incorrect time zone: '{value}'");
+                return Err(self.error(&unknown, 1298, &unknown));
+            }
+            self.variables.insert(
+                name,
+                [("true", "1"), ("false", "0")]
+                    .iter()
+                    .find(|(word, _)| *word == value)
+                    .map_or(value, |(_, digit)| digit.to_string()),
+            );
+        }
+        parser.end()?;
+        Ok(Answer::OK)
+    }
+
+    fn execute(&mut self, sql: &str) -> Reply {
+        let arrived = std::time::Instant::now();
+        self.state().publish_due();
+        let reply = Parser::new(sql, self.is_doris())
+            .map_err(Refusal::from)
+            .and_then(|mut parser| self.dispatch(&mut parser, (arrived, sql.len())));
+        reply.map_err(|refusal| match (refusal.code, self.is_doris()) {
+            (0, true) => self.analysis_error(format!("\nmismatched input: {}", refusal.message)),
+            (0, false) => self.runtime_error(
+                1064,
+                "HY000",
+                &format!("Getting syntax error. Detail message: {}", refusal.message),
+            ),
+            _ => refusal,
+        })
+    }
+}

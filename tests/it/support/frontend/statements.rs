@@ -1,0 +1,420 @@
+//! Every statement but INSERT. Any that is not here is refused.
+
+use std::time::Instant;
+
+use super::select::{compile, evaluate, select};
+use super::session::Session;
+use super::state::{Name, Status, Transaction};
+use super::syntax::{Expr, Parser};
+use super::table::{Table, partition};
+use super::wire::{Answer, Refusal, Reply};
+
+const DORIS_PARTITIONS: &str = "PartitionId PartitionName VisibleVersion VisibleVersionTime State PartitionKey Range DistributionKey Buckets \
+    ReplicationNum StorageMedium CooldownTime RemoteStoragePolicy LastConsistencyCheckTime DataSize IsInMemory ReplicaAllocation IsMutable \
+    SyncWithBaseTables UnsyncTables CommittedVersion RowCount";
+const STARROCKS_PARTITIONS: &str = "PartitionId PartitionName VisibleVersion VisibleVersionTime VisibleVersionHash State PartitionKey Range \
+    DistributionKey Buckets ReplicationNum StorageMedium CooldownTime LastConsistencyCheckTime DataSize StorageSize IsInMemory RowCount \
+    DataVersion VersionEpoch VersionTxnType";
+const TRANSACTIONS: &str = "TransactionId Label Coordinator TransactionStatus LoadJobSourceType PrepareTime PreCommitTime CommitTime \
+    PublishTime FinishTime Reason ErrorReplicasCount ListenerId TimeoutMs ErrMsg";
+const DORIS_JOBS: &str = "JobId Label State Progress Type EtlInfo TaskInfo ErrorMsg CreateTime EtlStartTime EtlFinishTime LoadStartTime \
+    LoadFinishTime URL JobDetails TransactionId ErrorTablets User Comment FirstErrorMsg";
+const STARROCKS_JOBS: &str = "JobId Label State Progress Type Priority ScanRows FilteredRows UnselectedRows SinkRows EtlInfo TaskInfo \
+    ErrorMsg CreateTime EtlStartTime EtlFinishTime LoadStartTime LoadFinishTime TrackingSQL JobDetails Warehouse";
+
+impl Session {
+    /// `arrival` is when the statement came, and its length.
+    pub(crate) fn dispatch(&mut self, parser: &mut Parser, arrival: (Instant, usize)) -> Reply {
+        if parser.sees("insert") || parser.sees("explain insert") {
+            self.insert(parser, arrival)
+        } else if parser.eat("select") {
+            if parser.sees("@@") { self.read_variables(parser) } else { self.select(parser) }
+        } else if parser.eat("set") {
+            self.set(parser)
+        } else if parser.eat("show") {
+            self.show(parser).and_then(|answer| Ok(parser.end().map(|()| answer)?))
+        } else if parser.eat("desc") {
+            let rows = self.with_table(&self.table_name(parser)?, "ANY", true, |table| {
+                table.describe(self.is_doris())
+            })?;
+            Ok(Answer::table("Field Type Null Key Default Extra", rows))
+        } else if parser.eat("use") {
+            let database = parser.name()?;
+            self.state()
+                .databases
+                .contains(&database)
+                .then_some(())
+                .ok_or_else(|| self.unknown_database(&database))?;
+            self.database = Some(database);
+            Ok(Answer::OK)
+        } else {
+            self.change(parser)?;
+            Ok(parser.end().map(|()| Answer::OK)?)
+        }
+    }
+
+    /// `is_desc` picks between the two ways that StarRocks has to say that a table is missing.
+    pub(crate) fn with_table<T>(
+        &self,
+        name: &Name,
+        privilege: &str,
+        is_desc: bool,
+        work: impl FnOnce(&mut Table) -> T,
+    ) -> Result<T, Refusal> {
+        self.require(privilege, name)?;
+        let (mut state, (database, table)) = (self.state(), name);
+        if !state.databases.contains(database) {
+            return Err(self.error(
+                format!("Unknown database '{database}'"),
+                5501,
+                format!("Unknown database '{database}'"),
+            ));
+        }
+        let unknown = format!("Unknown table '{table}'");
+        let missing = || {
+            if is_desc {
+                self.error(&unknown, 5502, &unknown)
+            } else {
+                self.error(&unknown, 1064, format!("Table {table} is not found"))
+            }
+        };
+        state.tables.get_mut(name).map(work).ok_or_else(missing)
+    }
+
+    fn select(&self, parser: &mut Parser) -> Reply {
+        let mut items = parser.series(Parser::expr)?;
+        if !parser.eat("from") {
+            parser.end()?;
+            let value = evaluate(items.remove(0), self.caster())
+                .map_err(|reason| self.analysis_error(reason))?;
+            return Ok(Answer::table(
+                &value.text().replace(' ', "+"),
+                vec![vec![Some(value.text())]],
+            ));
+        }
+        if !self.is_doris() && parser.eat("information_schema . load_tracking_logs where job_id =")
+        {
+            let log =
+                self.state().tracking_logs.get(&parser.scalar()?.parse().unwrap_or(0)).cloned();
+            return Ok(Answer::table(
+                "tracking_log",
+                log.into_iter().map(|log| vec![Some(format!("Error: {log}"))]).collect(),
+            ));
+        }
+        let name = self.table_name(parser)?;
+        let condition = parser.eat("where").then(|| parser.expr()).transpose()?;
+        let limit =
+            if parser.eat("limit") { parser.scalar()?.parse().unwrap() } else { usize::MAX };
+        parser.end()?;
+        self.with_table(&name, "SELECT", true, |table| {
+            select(items, table, condition, limit, self.caster())
+        })?
+        .map_err(|reason| self.analysis_error(reason))
+    }
+
+    fn show(&self, parser: &mut Parser) -> Reply {
+        if parser.eat("create table") {
+            let name = self.table_name(parser)?;
+            let (ddl, is_view) = self.with_table(&name, "ANY", false, |table| {
+                (table.show_create(&name.1, self.is_doris()), table.is_view)
+            })?;
+            let columns = if is_view {
+                "View Create+View character_set_client collation_connection"
+            } else {
+                "Table Create+Table"
+            };
+            Ok(Answer::table(
+                columns,
+                vec![
+                    [name.1, ddl]
+                        .into_iter()
+                        .map(Some)
+                        .chain([None, None])
+                        .take(columns.split(' ').count())
+                        .collect(),
+                ],
+            ))
+        } else if parser.eat("partitions from") {
+            let name = self.table_name(parser)?;
+            let row = |partition: &super::table::Partition| {
+                vec![
+                    ("PartitionId", partition.id.to_string()),
+                    ("PartitionName", partition.name.clone()),
+                    ("VisibleVersion", partition.version.to_string()),
+                ]
+            };
+            let rows = self
+                .with_table(&name, "ANY", false, |table| table.partitions.iter().map(row).collect())
+                .map_err(|refusal| match self.is_doris() {
+                    true if refusal.message.contains("Unknown table") => {
+                        self.analysis_error(format!(
+                            "errCode = 7, detailMessage = table not found, tableName={}",
+                            name.1
+                        ))
+                    }
+                    _ => refusal,
+                })?;
+            Ok(Answer::sparse(
+                if self.is_doris() { DORIS_PARTITIONS } else { STARROCKS_PARTITIONS },
+                rows,
+            ))
+        } else if parser.eat("full tables") {
+            let database = if parser.eat("from") {
+                parser.name()?
+            } else {
+                self.database.clone().unwrap_or_default()
+            };
+            let state = self.state();
+            state
+                .databases
+                .contains(&database)
+                .then_some(())
+                .ok_or_else(|| self.unknown_database(&database))?;
+            let row = |(name, table): (&Name, &Table)| {
+                vec![
+                    Some(name.1.clone()),
+                    Some(if table.is_view { "VIEW" } else { "BASE TABLE" }.into()),
+                ]
+            };
+            Ok(Answer::table(
+                &format!("Tables_in_{database} Table_type"),
+                state.tables.iter().filter(|(name, _)| name.0 == database).map(row).collect(),
+            ))
+        } else if parser.eat("backends") {
+            self.require("ADMIN", &("*".into(), "*".into()))?;
+            Ok(Answer::table(
+                "BackendId Alive",
+                vec![vec![Some("10001".into()), Some((!self.state().backends_down).to_string())]],
+            ))
+        } else if self.is_doris() && parser.eat("load warnings on") {
+            let id =
+                parser.scalar()?.rsplit('=').next().and_then(|id| id.parse().ok()).unwrap_or(0);
+            let log = self.state().tracking_logs.get(&id).cloned();
+            Ok(Answer::sparse(
+                "JobId Label ErrorMsgDetail",
+                log.into_iter()
+                    .map(|log| vec![("ErrorMsgDetail", format!("Reason: {log}"))])
+                    .collect(),
+            ))
+        } else {
+            self.show_labels(parser)
+        }
+    }
+
+    fn show_labels(&self, parser: &mut Parser) -> Reply {
+        let of_jobs = parser.eat("load from");
+        if !of_jobs {
+            parser.expect("transaction from")?;
+        }
+        let database = parser.name()?;
+        let by = ["where id =", "where label =", "where label like"]
+            .into_iter()
+            .find(|form| parser.eat(form))
+            .ok_or("a WHERE clause".to_owned())?;
+        let wanted = parser.scalar()?;
+        let denied = |privileges: &str| {
+            self.analysis_error(format!(
+                "Access denied; you need (at least one of) the {privileges} for this operation"
+            ))
+        };
+        if self.state().hides_labels || (!of_jobs && self.is_old()) {
+            return Err(Refusal { code: 1227, ..denied("(Admin_priv) privilege(s)") });
+        }
+        if !of_jobs
+            && self.is_doris()
+            && self.require("INSERT", &(database.clone(), "*".into())).is_err()
+        {
+            return Err(denied(&format!(
+                "(Admin_priv,Load_priv) privilege(s) on database {database}"
+            )));
+        }
+        if !of_jobs && !self.is_doris() && by != "where id =" {
+            return Err(self.error(
+                "",
+                5064,
+                "Where clause should looks like: ID = $transaction_id",
+            ));
+        }
+        let matches = |transaction: &&Transaction| match (by, wanted.strip_suffix('%')) {
+            _ if transaction.database != database || (of_jobs && !transaction.has_job) => false,
+            ("where id =", _) => transaction.id.to_string() == wanted,
+            ("where label like", _) if !self.is_doris() => transaction.label.contains(&wanted),
+            ("where label like", Some(prefix)) => transaction.label.starts_with(prefix),
+            _ => transaction.label == wanted,
+        };
+        let state = self.state();
+        let mut found: Vec<&Transaction> = state.transactions.iter().filter(matches).collect();
+        if of_jobs {
+            let rows = found.into_iter().filter_map(|transaction| self.job(transaction)).collect();
+            return Ok(Answer::sparse(
+                if self.is_doris() { DORIS_JOBS } else { STARROCKS_JOBS },
+                rows,
+            ));
+        }
+        found.reverse();
+        if by != "where label like" {
+            found.truncate(1);
+            let missing = format!(
+                "transaction with {} {wanted} does not exist",
+                if by == "where id =" { "id" } else { "label" }
+            );
+            found.first().ok_or_else(|| self.analysis_error(missing))?;
+        }
+        let row = |found: &Transaction| {
+            vec![
+                ("TransactionId", found.id.to_string()),
+                ("Label", found.label.clone()),
+                ("TransactionStatus", format!("{:?}", found.status).to_uppercase()),
+            ]
+        };
+        let columns = if self.is_doris() {
+            TRANSACTIONS.into()
+        } else {
+            TRANSACTIONS.replace(" PreCommitTime", "")
+        };
+        Ok(Answer::sparse(&columns, found.into_iter().map(row).collect()))
+    }
+
+    /// Doris writes a job's record only once it is over.
+    fn job(&self, transaction: &Transaction) -> Option<Vec<(&'static str, String)>> {
+        let state = match transaction.status {
+            Status::Prepare if self.is_doris() => return None,
+            Status::Prepare => "LOADING",
+            Status::Committed | Status::Visible => "FINISHED",
+            Status::Aborted => "CANCELLED",
+        };
+        let began = jiff::civil::datetime(2026, 1, 1, 0, 0, 0, 0);
+        let time = |seconds: u64| {
+            (began + std::time::Duration::from_secs(seconds)).strftime("%F %T").to_string()
+        };
+        Some(vec![
+            ("Label", transaction.label.clone()),
+            ("State", state.into()),
+            (
+                "TaskInfo",
+                format!("resource:N/A; timeout(s):{}; max_filter_ratio:0.0", transaction.timeout),
+            ),
+            ("CreateTime", time(0)),
+            ("LoadFinishTime", time(transaction.seconds)),
+        ])
+    }
+
+    fn change(&self, parser: &mut Parser) -> Result<(), Refusal> {
+        if parser.eat("create table") {
+            self.create_table(parser)?;
+        } else if parser.eat("create view") {
+            let (name, columns) = (
+                self.table_name(parser)?,
+                parser.expect("as select").and_then(|()| parser.series(Parser::name))?,
+            );
+            parser.expect("from")?;
+            let mut view = self.with_table(&self.table_name(parser)?, "SELECT", true, |table| {
+                table.without_rows()
+            })?;
+            view.columns.retain(|column| columns.contains(&column.name));
+            (view.is_view, view.key_len) = (true, 0);
+            self.state().tables.insert(name, view);
+        } else if parser.eat("create database") {
+            parser.eat("if not exists");
+            self.state().databases.insert(parser.name()?);
+        } else if parser.eat("drop database") {
+            parser.eat("if exists");
+            let (database, mut state) = (parser.name()?, self.state());
+            parser.eat("force");
+            state.databases.remove(&database);
+            state.tables.retain(|name, _| name.0 != database);
+            state.transactions.retain(|transaction| transaction.database != database);
+        } else if parser.eat("drop table") {
+            let (may_be_missing, name) = (parser.eat("if exists"), self.table_name(parser)?);
+            parser.eat("force");
+            self.with_table(&name, "CREATE", true, |_| ()).or_else(|refusal| {
+                if may_be_missing { self.require("CREATE", &name) } else { Err(refusal) }
+            })?;
+            self.state().tables.remove(&name);
+        } else if parser.eat("truncate table") {
+            let name = self.table_name(parser)?;
+            self.with_table(&name, "DELETE", false, |_| ())?;
+            self.state().renew(&name);
+        } else if parser.eat("delete from") {
+            let (name, condition): (Name, Expr) =
+                (self.table_name(parser)?, parser.expect("where").and_then(|()| parser.expr())?);
+            let delete = |table: &mut Table| {
+                compile(condition, table, self.caster())
+                    .map(|test| table.keep_only(|row| !test(row)))
+            };
+            self.with_table(&name, "DELETE", false, delete)?
+                .map_err(|reason| self.analysis_error(reason))?;
+        } else if parser.eat("alter table") {
+            let (name, id) = (self.table_name(parser)?, self.state().next_id());
+            let added = super::table::Partition {
+                id,
+                ..parser.expect("add").and_then(|()| partition(parser))?
+            };
+            self.with_table(&name, "CREATE", false, |table| table.partitions.push(added))?;
+        } else if parser.eat("create user") {
+            parser.eat("if not exists");
+            let (user, password) =
+                (parser.scalar()?, parser.expect("identified by").and_then(|()| parser.scalar())?);
+            self.state().accounts.entry(user).or_default().password = password;
+        } else if parser.eat("grant") {
+            let privileges = parser.series(Parser::scalar)?;
+            parser.expect(if self.is_doris() { "on" } else { "on table" })?;
+            let (name, user) = (
+                self.table_name(parser)?,
+                parser
+                    .expect(if self.is_doris() { "to" } else { "to user" })
+                    .and_then(|()| parser.scalar())?,
+            );
+            let grants = privileges.iter().map(|privilege| {
+                (privilege.replace("LOAD_PRIV", "INSERT").replace("_PRIV", ""), name.clone())
+            });
+            self.state().accounts.entry(user).or_default().grants.extend(grants);
+        } else {
+            parser.expect("sync")?;
+        }
+        Ok(())
+    }
+
+    fn create_table(&self, parser: &mut Parser) -> Result<(), Refusal> {
+        let (may_exist, name) = (parser.eat("if not exists"), self.table_name(parser)?);
+        self.require("CREATE", &name)?;
+        let table = if parser.eat("like") {
+            let mut copy = self.with_table(&self.table_name(parser)?, "SELECT", true, |table| {
+                table.without_rows()
+            })?;
+            copy.partitions
+                .iter_mut()
+                .filter(|partition| partition.below.is_none())
+                .for_each(|partition| partition.name = name.1.clone());
+            copy
+        } else {
+            Table::parse(parser, &name.1)?.map_err(|reason| self.analysis_error(reason))?
+        };
+        let mut state = self.state();
+        let replicas = table
+            .property("replication_num")
+            .or(state.globals.get("default_replication_num").map(String::as_str))
+            .unwrap_or("3");
+        if replicas != "1" || state.backends_down {
+            let alive = u8::from(!state.backends_down);
+            let reason = format!(
+                "replication num should be less than the number of available backends. replication num is {replicas}, available backend num is {alive}"
+            );
+            return Err(self.analysis_error(reason));
+        }
+        if state.tables.contains_key(&name) {
+            return if may_exist {
+                Ok(())
+            } else {
+                Err(self.error(
+                    format!("Table '{}' already exists", name.1),
+                    1050,
+                    format!("Table '{}' already exists", name.1),
+                ))
+            };
+        }
+        state.tables.insert(name.clone(), table);
+        state.renew(&name);
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! A proxy on loopback that breaks the connection at a chosen statement.
+
+use std::io::{self, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use super::frontend::Listener;
+use super::frontend::wire::read_frame;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Mishap {
+    CutBefore,
+    CutHalfway,
+    /// The server gets the statement, and the client no reply.
+    CutAfter,
+    DelayReply(Duration),
+    /// The client gets an error in place of the server's reply.
+    ErrorInstead,
+}
+
+/// Picks the mishap for a statement from its text. It may block, or do work of its own.
+type Script = dyn Fn(&str) -> Option<Mishap> + Send + Sync;
+
+pub(crate) struct Proxy(Listener);
+
+impl Proxy {
+    pub(crate) fn start(
+        server_port: u16,
+        script: impl Fn(&str) -> Option<Mishap> + Send + Sync + 'static,
+    ) -> Self {
+        let script: Arc<Script> = Arc::new(script);
+        Self(Listener::start(move |client| {
+            let server = TcpStream::connect(("127.0.0.1", server_port)).unwrap();
+            _ = relay(&client, &server, &*script);
+            _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Write));
+        }))
+    }
+
+    /// Gives one mishap to the statement that is the `nth`, from 0, to start with `prefix`.
+    pub(crate) fn once(server_port: u16, prefix: &'static str, nth: usize, mishap: Mishap) -> Self {
+        let seen = Mutex::new(0..);
+        Self::start(server_port, move |sql| {
+            (sql.starts_with(prefix) && seen.lock().unwrap().next() == Some(nth)).then_some(mishap)
+        })
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.0.port
+    }
+}
+
+fn relay(mut client: &TcpStream, mut server: &TcpStream, script: &Script) -> io::Result<()> {
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    let for_reply = Arc::new(Mutex::new(None));
+    let (mut from, mut to, pending) =
+        (server.try_clone()?, client.try_clone()?, Arc::clone(&for_reply));
+    thread::spawn(move || {
+        while let Ok(mut frame) = read_frame(&mut from) {
+            let mishap = pending.lock().unwrap().take();
+            match mishap {
+                Some(Mishap::CutAfter) => break,
+                Some(Mishap::DelayReply(delay)) => thread::sleep(delay),
+                Some(Mishap::ErrorInstead) => {
+                    frame = [&[22, 0, 0, 1, 0xff, 0x51, 0x04][..], b"#HY000Unknown error"].concat()
+                }
+                _ => {}
+            }
+            _ = to.write_all(&frame);
+        }
+        to.shutdown(Shutdown::Both)
+    });
+    loop {
+        let frame = read_frame(&mut client)?;
+        let is_query = frame[3..].starts_with(&[0, 3]);
+        match is_query.then(|| script(&String::from_utf8_lossy(&frame[5..]))).flatten() {
+            Some(Mishap::CutBefore) => return Ok(()),
+            Some(Mishap::CutHalfway) => return server.write_all(&frame[..frame.len() / 2]),
+            mishap => *for_reply.lock().unwrap() = mishap,
+        }
+        server.write_all(&frame)?;
+    }
+}
