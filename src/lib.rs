@@ -34,6 +34,8 @@ mod record;
 mod report;
 mod schema;
 mod seed;
+#[cfg(test)]
+mod seeded;
 mod server;
 mod source;
 mod sql;

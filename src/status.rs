@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use crate::error::Result;
-use crate::load::book::{journal_of, listing_of, news};
+use crate::load::book::{journal_of, listing_of};
 use crate::receipt::history::{Load, State};
+use crate::receipt::listing::news;
 use crate::schema::TableName;
 use crate::server::Server;
 
@@ -65,7 +66,7 @@ pub(crate) fn status(
     )?;
     let history = if server.dialect().has_labels() {
         let mut history = journal_of(server, &table, state_dir)?.read()?;
-        news(&history, &listing_of(server, &table), 0)
+        news(&history, &listing_of(server, &table), 0, 0)
             .into_iter()
             .for_each(|entry| history.apply(entry));
         history

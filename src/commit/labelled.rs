@@ -4,9 +4,9 @@ use super::{Cause, Delivery, UNRECOGNISED_TRIES};
 use crate::connection::{Done, Fault};
 use crate::dialect::Dialect;
 use crate::progress::Patience;
+use crate::receipt::listing::LabelState;
 use crate::receipt::plan::Word;
 use crate::server::Server;
-use crate::server::labels::LabelState;
 use crate::server::reply::{self, Reply};
 
 /// How often to find a label held, with no word on its holder, before looking at the rows.

@@ -8,15 +8,13 @@ use crate::error::{Error, Result};
 use crate::receipt::history::{Attempt, Entry, History, Outcome};
 use crate::receipt::journal::{Journal, Writer};
 use crate::receipt::label::{Label, TableTag};
+use crate::receipt::listing::{LabelState, Listing, news, word};
 use crate::receipt::now;
 use crate::receipt::plan::Word;
 use crate::schema::TableName;
 use crate::server::Server;
-use crate::server::labels::{LabelState, Listing};
 use crate::server::ledger::Lock;
 
-/// Within this, a server that cannot be asked is trusted to remember a label.
-const RECENT_SECONDS: i64 = 30 * 60;
 /// A frontend claims a label only once it has parsed the statement.
 const PARSE_SECONDS: i64 = 5;
 /// Servers look for timed-out transactions about twice a minute.
@@ -49,32 +47,6 @@ pub(crate) fn listing_of(server: &Server, table: &TableName) -> Listing {
     server.list_labels(table.database(), &TableTag::of(&table.table).prefix())
 }
 
-/// The entries that add the server's own list of labels to a history.
-pub(crate) fn news(history: &History, listing: &Listing, timeout: i64) -> Vec<Entry> {
-    let (mut entries, mut receipts) = (Vec::new(), Vec::new());
-    for (text, state) in &listing.states {
-        let label = text.parse::<Label>().ok();
-        match (state, label) {
-            (LabelState::Visible, _) if history.attempts.contains_key(text) => {
-                entries.push(Entry::Outcome { label: text.clone(), outcome: Outcome::Loaded })
-            }
-            (_, label)
-                if history.attempts.contains_key(text)
-                    || label.as_ref().is_some_and(|label| history.covers(label)) => {}
-            (LabelState::Visible, Some(label)) => receipts.push((label, 1)),
-            (LabelState::Aborted, _) | (LabelState::Visible | LabelState::Finished, None) => {}
-            (_, label) => entries.push(Entry::Sent(Attempt::new(
-                text.clone(),
-                label.into_iter().collect(),
-                now(),
-                timeout,
-            ))),
-        }
-    }
-    entries.extend((!receipts.is_empty()).then_some(Entry::Loaded { receipts }));
-    entries
-}
-
 impl<'a> Book<'a> {
     pub(crate) fn open(
         server: &'a Server,
@@ -100,7 +72,7 @@ impl<'a> Book<'a> {
         let (writer, history) =
             journal_of(server, table, state_dir)?.open(server.patience(), now())?;
         book.knows_table = history.loads.values().any(|load| !load.begun.is_empty());
-        let news = news(&history, &listing_of(server, table), book.timeout());
+        let news = news(&history, &listing_of(server, table), now(), book.timeout());
         (book.history, book.journal) = (history.into(), Some(writer.into()));
         news.into_iter().try_for_each(|entry| book.record(entry))?;
         Ok(book)
@@ -147,16 +119,8 @@ impl<'a> Book<'a> {
         receipts: Vec<Label>,
         staged: bool,
     ) -> Result<()> {
-        let mut attempt =
-            Attempt { staged, ..Attempt::new(label.to_owned(), receipts, now(), self.timeout()) };
-        {
-            let history = self.history();
-            (attempt.since, attempt.witness) = match history.attempts.get(label) {
-                Some(earlier) => (earlier.since, earlier.witness.clone()),
-                None => (attempt.at, history.latest.clone()),
-            };
-        }
-        self.record(Entry::Sent(attempt))
+        let attempt = self.history().attempt(label, receipts, now(), self.timeout());
+        self.record(Entry::Sent(Attempt { staged, ..attempt }))
     }
 
     pub(super) fn record_outcome(&self, label: &str, outcome: Outcome) -> Result<()> {
@@ -193,19 +157,11 @@ impl<'a> Book<'a> {
                 {
                     pending = state;
                 }
-                let word = match (state, attempt.witness.as_ref().filter(|_| listing.is_complete)) {
-                    (Some(LabelState::Visible), _) => {
-                        self.record_outcome(&attempt.label, Outcome::Loaded)?;
-                        continue;
-                    }
-                    (Some(LabelState::Committed | LabelState::Finished), _) => Word::Committed,
-                    (Some(LabelState::Running), _) => Word::Held,
-                    (Some(LabelState::Aborted), _) => Word::Aborted,
-                    (None, Some(witness)) if listing.states.contains_key(witness) => Word::Unlisted,
-                    (None, None) if now() - attempt.since < RECENT_SECONDS => Word::Recent,
-                    (None, _) => Word::Stale,
-                };
-                words.insert(attempt.label, word);
+                if state == Some(LabelState::Visible) {
+                    self.record_outcome(&attempt.label, Outcome::Loaded)?;
+                } else {
+                    words.insert(attempt.label.clone(), word(&attempt, state, &listing, now()));
+                }
             }
             let reason = match pending {
                 None => return Ok(words),

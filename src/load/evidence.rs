@@ -8,8 +8,8 @@ use crate::check::sample::{Sample, Sampler};
 use crate::check::{Checked, Survey};
 use crate::encode::Row;
 use crate::error::Result;
-use crate::receipt::history::{Load, Partitions, State, gaps};
-use crate::receipt::plan::{Contents, Fate, Hit};
+use crate::receipt::history::{Load, State, gaps};
+use crate::receipt::plan::{Contents, Hit};
 
 /// Enough to tell a table that holds an input from one that does not.
 const SPREAD: usize = 64;
@@ -49,21 +49,6 @@ impl<'a> Question<'a> {
         samples.extend(if every_batch { unsent } else { thinned(unsent) });
         samples.sort_by_key(|sample| sample.position);
         Self { samples, doubts }
-    }
-}
-
-pub(super) fn fate(recorded: &Partitions, ended: bool, current: &Partitions) -> Fate {
-    let ids: std::collections::HashSet<&String> = current.values().collect();
-    match !recorded.is_empty() && recorded.values().all(|id| !ids.contains(id)) {
-        true if ended => Fate::Replaced,
-        true => Fate::Disturbed,
-        // Partitions come and go in normal use, so only a new id under an old name counts.
-        false
-            if recorded.iter().any(|(name, id)| current.get(name).is_some_and(|now| now != id)) =>
-        {
-            Fate::Disturbed
-        }
-        false => Fate::Kept,
     }
 }
 

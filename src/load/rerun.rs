@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::Job;
 use super::book::Book;
-use super::evidence::{Question, fate};
+use super::evidence::Question;
 use crate::check::Checked;
 use crate::error::{Error, Result};
 use crate::options::{OnDuplicate, Rerun};
@@ -149,7 +149,7 @@ impl Job<'_> {
             for (input, survey) in checked.surveys.iter().enumerate() {
                 let (load, own) = (loads[input], memory.own.get(&input));
                 let fate = load.zip(partitions.as_ref()).map_or(Fate::Kept, |(load, current)| {
-                    fate(&load.partitions, load.ended, current)
+                    Fate::of(&load.partitions, load.ended, current)
                 });
                 let facts = Facts {
                     policy,

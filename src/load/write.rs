@@ -5,7 +5,6 @@ use std::sync::Mutex;
 
 use super::Job;
 use super::book::{Book, lock};
-use super::evidence::fate;
 use super::rerun::{Decision, Memory};
 use super::send::{Part, Route, Shipment};
 use crate::check::Checked;
@@ -352,7 +351,7 @@ impl Writing<'_> {
             if began { job.server.partitions(&table.name)?.map(|(ids, _)| ids) } else { None };
         let is_kept = current
             .as_ref()
-            .is_none_or(|current| fate(&decision.partitions, false, current) == Fate::Kept);
+            .is_none_or(|current| Fate::of(&decision.partitions, false, current) == Fate::Kept);
         let failed =
             |reason: &str| Err(Error::server(format!("finish loading {}", table.name), reason));
         if overwrote && is_kept && current.is_some() && !decision.partitions.is_empty() {

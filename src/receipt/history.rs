@@ -155,7 +155,7 @@ pub(crate) struct History {
     pub(crate) attempts: BTreeMap<String, Attempt>,
     pub(crate) staging: BTreeSet<String>,
     /// The label that was last seen to commit.
-    pub(crate) latest: Option<String>,
+    latest: Option<String>,
     sending: Vec<LoadId>,
 }
 
@@ -180,6 +180,21 @@ impl History {
             Some(state) => _ = load.receipts.insert(key, Receipt { label: label.clone(), state }),
             None => _ = load.receipts.remove(&key),
         }
+    }
+
+    /// An attempt that is sent now. A repeat is only as safe as its first sending.
+    pub(crate) fn attempt(
+        &self,
+        label: &str,
+        receipts: Vec<Label>,
+        now: i64,
+        timeout: i64,
+    ) -> Attempt {
+        let (since, witness) = match self.attempts.get(label) {
+            Some(earlier) => (earlier.since, earlier.witness.clone()),
+            None => (now, self.latest.clone()),
+        };
+        Attempt { since, witness, ..Attempt::new(label.to_owned(), receipts, now, timeout) }
     }
 
     /// Whether a receipt covers this label's range already.

@@ -3,10 +3,11 @@
 pub(crate) mod history;
 pub(crate) mod journal;
 pub(crate) mod label;
-#[cfg(test)]
-mod model_test;
+pub(crate) mod listing;
 pub(crate) mod plan;
 pub(crate) mod stop;
+#[cfg(test)]
+mod tests;
 
 /// Seconds since 1970.
 pub(crate) fn now() -> i64 {

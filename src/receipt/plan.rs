@@ -1,9 +1,9 @@
 //! The plan of a rerun: a pure function of the receipts, the input's outline and a probe.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::history::{Load, Receipt, State, gaps};
+use super::history::{Load, Partitions, Receipt, State, gaps};
 use super::stop::Stop;
 use crate::check::outline::Outline;
 use crate::options::Rerun;
@@ -52,6 +52,26 @@ pub(crate) enum Fate {
     Replaced,
     /// Some were replaced, or all at a time that is not known.
     Disturbed,
+}
+
+impl Fate {
+    /// `ended` says that the recorded partitions lasted until the load stopped sending.
+    pub(crate) fn of(recorded: &Partitions, ended: bool, current: &Partitions) -> Self {
+        let ids: HashSet<&String> = current.values().collect();
+        match !recorded.is_empty() && recorded.values().all(|id| !ids.contains(id)) {
+            true if ended => Self::Replaced,
+            true => Self::Disturbed,
+            // Partitions come and go in normal use, so only a new id under an old name counts.
+            false
+                if recorded
+                    .iter()
+                    .any(|(name, id)| current.get(name).is_some_and(|now| now != id)) =>
+            {
+                Self::Disturbed
+            }
+            false => Self::Kept,
+        }
+    }
 }
 
 /// How hard to look for rows that were loaded from elsewhere and whose labels are forgotten.
@@ -252,9 +272,10 @@ fn weigh_receipts(facts: &Facts<'_>, receipts: &[&Receipt]) -> Option<Plan> {
             (_, false) => facts.stop(Stop::Edited(first.clone())),
         });
     }
+    // All of the input counts, since a batch in doubt may have landed after the table was emptied.
+    let is_absent = facts.look_at(&(0..outline.end())) == Look::Absent;
     if receipts.iter().any(|receipt| receipt.label.shape != outline.shape) {
-        let is_gone = is_empty
-            || (facts.fate == Fate::Replaced && facts.look_at(&(0..outline.end())) == Look::Absent);
+        let is_gone = is_empty || (facts.fate == Fate::Replaced && is_absent);
         return Some(if is_gone { Plan::Restart } else { facts.stop(Stop::Reshaped) });
     }
     let committed =
@@ -265,24 +286,20 @@ fn weigh_receipts(facts: &Facts<'_>, receipts: &[&Receipt]) -> Option<Plan> {
     });
     if let Some(short) = short {
         // The sampled rows may be the very ones that were dropped, so only these prove a reset.
-        let is_gone = facts.fate == Fate::Replaced || policy.rerun == Rerun::Again;
-        return Some(if is_gone && facts.look(&committed) == Look::Absent {
-            Plan::Restart
-        } else {
-            Plan::Stop(short)
-        });
+        let is_reset = facts.fate == Fate::Replaced || policy.rerun == Rerun::Again;
+        return Some(if is_reset && is_absent { Plan::Restart } else { Plan::Stop(short) });
     }
     if committed.is_empty() {
         // A batch in doubt may have gone into partitions that are gone, and hold its label for good.
-        let is_gone =
-            facts.fate != Fate::Kept && facts.look(&ranges_where(&|_| true)) == Look::Absent;
-        return is_gone.then_some(Plan::Restart);
+        return (facts.fate != Fate::Kept && is_absent).then_some(Plan::Restart);
     }
     match facts.look(&committed) {
         Look::There | Look::Blind => None,
         // A trace of the rows may mean that they were updated in place.
         Look::Absent
-            if facts.fate != Fate::Kept || !facts.hits(&committed).iter().any(|hit| hit.trace) =>
+            if is_absent
+                && (facts.fate != Fate::Kept
+                    || !facts.hits(&committed).iter().any(|hit| hit.trace)) =>
         {
             Some(Plan::Restart)
         }

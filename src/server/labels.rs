@@ -7,20 +7,8 @@ use jiff::civil::DateTime;
 use super::Server;
 use crate::connection::{Fault, Row, Rows};
 use crate::dialect::Dialect;
+use crate::receipt::listing::{LabelState, Listing};
 use crate::sql::quote;
-
-/// In order: where one label has several attempts, the greatest counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum LabelState {
-    Aborted,
-    /// It may still abort.
-    Running,
-    /// Committed, and known not to be readable yet.
-    Committed,
-    /// Committed, with no word on whether it is readable.
-    Finished,
-    Visible,
-}
 
 impl LabelState {
     pub(super) fn of_transaction(status: &str) -> Option<Self> {
@@ -55,13 +43,6 @@ impl LabelState {
             _ => Some(Self::Running),
         }
     }
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Listing {
-    pub(crate) states: HashMap<String, LabelState>,
-    /// It has every attempt that the server remembers.
-    pub(crate) is_complete: bool,
 }
 
 impl Listing {

@@ -6,6 +6,8 @@ pub(crate) mod labels;
 pub(crate) mod ledger;
 pub(crate) mod probe;
 pub(crate) mod reply;
+#[cfg(test)]
+mod tests;
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -3,8 +3,8 @@
 //! Frontends give nearly every error the same code, so theirs are told apart by their words.
 //! Whatever is not recognised is `Unknown`, never a failure: an error can follow a commit.
 
-use super::labels::LabelState;
 use crate::connection::{Done, Fault};
+use crate::receipt::listing::LabelState;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Reply {

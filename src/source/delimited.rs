@@ -25,7 +25,7 @@ pub(super) fn open<'a>(
     expected: Option<&dyn Expected>,
 ) -> Result<Source<'a>> {
     let mut preamble = Vec::new();
-    let announced = take_sep_line(&mut window, &mut preamble)?;
+    let announced = take_sep_line(&mut window, options, &mut preamble)?;
     let delimiters =
         match options.delimiter.as_ref().map(|told| told.as_bytes().to_vec()).or(announced) {
             Some(delimiter) => vec![delimiter],
@@ -86,14 +86,19 @@ pub(super) fn open<'a>(
 }
 
 /// Takes the `sep=;` line by which a file tells a spreadsheet its delimiter.
-fn take_sep_line(window: &mut Window<'_>, preamble: &mut Vec<u8>) -> Result<Option<Vec<u8>>> {
+fn take_sep_line(
+    window: &mut Window<'_>,
+    options: &Options,
+    preamble: &mut Vec<u8>,
+) -> Result<Option<Vec<u8>>> {
     if !window.rest().iter().take(5).any(|byte| *byte == b'=') {
         return Ok(None);
     }
     let Some((len, whole)) = window.next_line(None)? else { return Ok(None) };
+    let taken = [options.quote.byte(), options.escape];
     let delimiter = match window.rest()[..len] {
         [s, e, p, b'=', delimiter] | [b'"', s, e, p, b'=', delimiter, b'"']
-            if [s, e, p].eq_ignore_ascii_case(b"sep") =>
+            if [s, e, p].eq_ignore_ascii_case(b"sep") && !taken.contains(&Some(delimiter)) =>
         {
             delimiter
         }

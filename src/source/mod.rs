@@ -16,6 +16,8 @@ mod sniff;
 mod split;
 mod spool;
 mod standard_csv;
+#[cfg(test)]
+mod tests;
 mod window;
 
 use std::io::{Read, Seek};

@@ -6,3 +6,5 @@ pub(crate) mod lexer;
 pub(crate) mod quote;
 pub(crate) mod script;
 pub(crate) mod statement;
+#[cfg(test)]
+mod tests;

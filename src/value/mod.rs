@@ -5,6 +5,8 @@ pub(crate) mod date_format;
 pub(crate) mod json;
 pub(crate) mod number;
 pub(crate) mod spelling;
+#[cfg(test)]
+mod tests;
 
 pub(crate) fn boolean(text: &str) -> Option<bool> {
     let is = |words: [&str; 4]| words.iter().any(|word| word.eq_ignore_ascii_case(text));

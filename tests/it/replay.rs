@@ -16,7 +16,7 @@ use crate::support::servers::connect_options;
 const READ: [&str; 6] = ["Label", "State", "TransactionStatus", "PartitionName", "Table", "View"];
 
 fn answer(conn: &mut mysql::Conn, sql: &str) -> Json {
-    let rows: Result<(Vec<String>, Vec<Vec<Option<String>>>), _> =
+    let rows: Result<(Vec<String>, Vec<crate::support::db::Row>), _> =
         conn.query_iter(sql).map(|result| {
             let columns = result
                 .columns()
