@@ -10,8 +10,9 @@ use super::cell::{Checked, Encoder};
 use crate::dialect::Dialect;
 use crate::record::{Field, Kind};
 use crate::schema::Digits;
+use crate::value;
 use crate::value::number::{self, Locale, Number};
-use crate::value::{self};
+use crate::value::spelling::Reading;
 
 pub(super) fn boolean(text: &str, out: &mut String) -> Checked {
     let truth = value::boolean(text)
@@ -42,6 +43,23 @@ fn short_digits(text: &str) -> Option<u64> {
     bytes
         .iter()
         .try_fold(0, |sum, byte| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0')))
+}
+
+/// The commonest decimals in their shortest form, with their digits before and after the point.
+#[inline]
+fn short_decimal(text: &str) -> Option<(&str, usize, usize)> {
+    let bytes = text.as_bytes();
+    let (mut point, mut end) = (None, 0);
+    for (at, byte) in bytes.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' => end = if *byte == b'0' && point.is_some() { end } else { at + 1 },
+            b'.' if point.is_none() => point = Some(at),
+            _ => return None,
+        }
+    }
+    let whole = point.unwrap_or(bytes.len());
+    let is_plain = bytes.len() <= 15 && whole > 0 && bytes[0] != b'0';
+    is_plain.then(|| (&text[..end], whole, end.saturating_sub(whole + 1)))
 }
 
 fn too_many_places(number: &Number<'_>) -> String {
@@ -79,6 +97,14 @@ fn write_decimal(
 }
 
 impl Encoder<'_> {
+    /// As [`short_decimal`], if the field has nothing to show about the column's decimal mark.
+    #[inline]
+    fn settled_decimal<'f>(&self, field: Field<'f>) -> Option<(&'f str, usize, usize)> {
+        let is_settled = field.kind == Kind::Exact
+            || (!self.semicolons && self.spelling.reading() == Some(Reading::DecimalPoint));
+        short_decimal(field.text).filter(|_| is_settled)
+    }
+
     #[inline]
     fn number<'s>(
         &'s mut self,
@@ -146,6 +172,12 @@ impl Encoder<'_> {
         out: &mut String,
     ) -> Checked {
         let (quoted, round) = (self.rules.dialect.has_labels(), self.rules.round);
+        if let Some((text, whole, places)) = self.settled_decimal(field)
+            && places <= digits.scale.into()
+            && whole + usize::from(digits.scale) <= digits.precision.into()
+        {
+            return enclosed(out, quoted, |out| out.push_str(text));
+        }
         write_decimal(self.number(field, digits.scale == 0)?.0, digits, round, quoted, out)
     }
 
@@ -158,6 +190,9 @@ impl Encoder<'_> {
         field: Field<'_>,
         out: &mut String,
     ) -> Checked {
+        if let (false, None, Some((text, ..))) = (single, digits, self.settled_decimal(field)) {
+            return enclosed(out, true, |out| out.push_str(text));
+        }
         let rules = self.rules;
         let (number, text) = match self.number(field, false) {
             Ok(read) => read,

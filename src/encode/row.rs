@@ -1,5 +1,7 @@
 //! One record to one SQL tuple.
 
+use std::hint::cold_path;
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Shaper;
@@ -157,11 +159,19 @@ impl<'a> RowEncoder<'a> {
         row.sql.push('(');
         for &index in &self.columns {
             let encoder = &mut self.encoders[index];
+            // The hints spare every cell an indirect jump.
             let field = match &self.mapping.origins[index] {
                 Origin::Field(slot) => self.mapping.field(record, *slot),
-                Origin::Constant(text, kind) => Field::new(text, *kind),
-                Origin::Absent => Field::MISSING,
+                Origin::Constant(text, kind) => {
+                    cold_path();
+                    Field::new(text, *kind)
+                }
+                Origin::Absent => {
+                    cold_path();
+                    Field::MISSING
+                }
                 Origin::Computed(parts) => {
+                    cold_path();
                     write_expression(
                         parts,
                         |slot| self.mapping.field(record, slot),

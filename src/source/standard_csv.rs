@@ -121,11 +121,8 @@ pub(super) fn scan<'a>(
                 .map_err(|fault| feed.window.fault(fault))?;
             line_ends(raw)
         } else {
-            let mut end = 0;
-            spans.extend(record.iter().map(|field| {
-                end += field.len();
-                Span::new(end, Kind::Plain)
-            }));
+            let end = |index| record.range(index).map_or(0, |field| field.end);
+            spans.extend((0..record.len()).map(|index| Span::new(end(index), Kind::Plain)));
             1
         };
         sink(Line { bytes: record.as_slice(), spans: &spans, raw, number: feed.window.line })?;

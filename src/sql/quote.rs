@@ -4,7 +4,17 @@ use crate::schema::TableName;
 
 #[inline]
 fn may_need_escape(byte: u8) -> bool {
-    byte < b' ' || byte == b'\'' || byte == b'\\' || byte == b'"'
+    (byte < b' ') | (byte == b'\'') | (byte == b'\\') | (byte == b'"')
+}
+
+/// Blocks of a fixed size, tested without an early exit, are vectorised.
+#[inline]
+fn any_may_need_escape(bytes: &[u8]) -> bool {
+    let any = |block: &[u8]| block.iter().fold(false, |found, byte| found | may_need_escape(*byte));
+    match bytes.last_chunk::<16>() {
+        Some(last) => any(last) || bytes.as_chunks::<16>().0.iter().any(|block| any(block)),
+        None => bytes.iter().copied().any(may_need_escape),
+    }
 }
 
 /// Writes a string literal. Every session turns NO_BACKSLASH_ESCAPES off.
@@ -14,8 +24,7 @@ fn may_need_escape(byte: u8) -> bool {
 #[inline]
 pub(crate) fn write_string(out: &mut String, text: &str) {
     out.push('\'');
-    // Without an early exit, this test of the common case is vectorised.
-    if text.bytes().fold(false, |found, byte| found | may_need_escape(byte)) {
+    if any_may_need_escape(text.as_bytes()) {
         write_escaped(out, text);
     } else {
         out.push_str(text);
