@@ -92,21 +92,18 @@ impl Sample {
         Self { style, rows, cut }
     }
 
-    /// Takes the rows again if a space follows every delimiter.
+    /// Takes the rows again if a space follows every delimiter, except perhaps before a quote.
     fn unspaced(self, bytes: &[u8], last: bool) -> Self {
         let later = || {
-            self.rows.iter().flat_map(|row| &row.cells[1..]).filter(|(text, _)| !text.is_empty())
+            let cells = self.rows.iter().flat_map(|row| &row.cells[1..]);
+            cells.filter(|(text, kind)| *kind == Kind::Plain && !text.is_empty()).map(|(text, _)| text)
         };
-        if later().next().is_some()
-            && later().all(|(text, kind)| *kind == Kind::Plain && text.starts_with(' '))
-        {
+        if later().next().is_some() && later().all(|text| text.starts_with(' ')) {
             return Self::take(Style { spaced: true, ..self.style }, bytes, last);
         }
         // Unspaced, `a, "b,c"` falls apart inside its quotes.
-        if later().any(|(text, kind)| {
-            *kind == Kind::Plain
-                && text.as_bytes().get(..2) == Some(&[b' ', self.style.quote.unwrap_or(0)])
-        }) {
+        let spaced_quote = [b' ', self.style.quote.unwrap_or(0)];
+ if later().any(|text| text.as_bytes().starts_with(&spaced_quote)) {
             let spaced = Self::take(Style { spaced: true, ..self.style.clone() }, bytes, last);
             let delimiter = [&self.style.delimiter[..], b" "].concat();
             let strict = Self::take(Style { delimiter, ..self.style.clone() }, bytes, last);

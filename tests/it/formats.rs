@@ -53,6 +53,7 @@ fn every_shape_of_one_file_gives_the_same_rows() {
         "Exported on,2024-03-01,by the system\n\nid,s\n1,a\n2,\"b, c\"\n",
         "id, s\n1, a\n2, \"b, c\"\n",
         "1, a\n2, \"b, c\"\n",
+        "id, s\n1, a\n2,\"b, c\"\n",
         "1;a;\n2;b, c;\n",
         "id,s,\n1,a,\n2,\"b, c\",\n",
         "id,s\n1,a,\n2,\"b, c\",\n",

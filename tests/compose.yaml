@@ -1,0 +1,36 @@
+# One-backend clusters from the official images, for the suite behind ROWFERRY_TEST_URL.
+# Start one at a time: both publish their query port as 127.0.0.1:9030.
+name: rowferry
+
+services:
+  starrocks:
+    profiles: [starrocks]
+    image: starrocks/allin1-ubuntu:${STARROCKS_VERSION:-4.0-latest}
+    ports: ["127.0.0.1:9030:9030"]
+
+  doris-frontend:
+    profiles: [doris]
+    image: apache/doris:fe-${DORIS_VERSION:-3.0.4}
+    ports: ["127.0.0.1:9030:9030"]
+    environment:
+      FE_ID: "1"
+      FE_SERVERS: fe1:172.29.90.2:9010
+    networks:
+      doris: { ipv4_address: 172.29.90.2 }
+
+  # The backend needs `sysctl vm.max_map_count=2000000` on the host.
+  doris-backend:
+    profiles: [doris]
+    image: apache/doris:be-${DORIS_VERSION:-3.0.4}
+    depends_on: [doris-frontend]
+    environment:
+      BE_ADDR: 172.29.90.3:9050
+      FE_SERVERS: fe1:172.29.90.2:9010
+    networks:
+      doris: { ipv4_address: 172.29.90.3 }
+
+# The Doris images take addresses, not names.
+networks:
+  doris:
+    ipam:
+      config: [{ subnet: 172.29.90.0/24 }]

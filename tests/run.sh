@@ -1,0 +1,9 @@
+#!/bin/sh
+# Runs every test. Each server that a test needs is started in a temporary folder, on loopback.
+# Arguments go to the test harness, so `tests/run.sh reruns` runs the tests of that name.
+set -eu
+cd "$(dirname "$0")/.."
+
+scripts/require.sh cc:gcc mariadbd:mariadb-server initdb:postgresql script:bsdutils setpriv:util-linux
+# The tests mostly wait, so more threads than cores finish sooner.
+RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}" exec cargo test --locked -- "$@"
