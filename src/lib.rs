@@ -54,3 +54,7 @@ pub use crate::seed::Consent;
 pub use crate::source::Input;
 pub use crate::source::query::Query;
 pub use crate::status::LoadStatus;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/fixtures.md")]
+struct Manual;

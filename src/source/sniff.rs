@@ -96,14 +96,16 @@ impl Sample {
     fn unspaced(self, bytes: &[u8], last: bool) -> Self {
         let later = || {
             let cells = self.rows.iter().flat_map(|row| &row.cells[1..]);
-            cells.filter(|(text, kind)| *kind == Kind::Plain && !text.is_empty()).map(|(text, _)| text)
+            cells
+                .filter(|(text, kind)| *kind == Kind::Plain && !text.is_empty())
+                .map(|(text, _)| text)
         };
         if later().next().is_some() && later().all(|text| text.starts_with(' ')) {
             return Self::take(Style { spaced: true, ..self.style }, bytes, last);
         }
         // Unspaced, `a, "b,c"` falls apart inside its quotes.
         let spaced_quote = [b' ', self.style.quote.unwrap_or(0)];
- if later().any(|text| text.as_bytes().starts_with(&spaced_quote)) {
+        if later().any(|text| text.as_bytes().starts_with(&spaced_quote)) {
             let spaced = Self::take(Style { spaced: true, ..self.style.clone() }, bytes, last);
             let delimiter = [&self.style.delimiter[..], b" "].concat();
             let strict = Self::take(Style { delimiter, ..self.style.clone() }, bytes, last);

@@ -4,6 +4,7 @@
 mod connections;
 mod crashes;
 mod creating;
+mod examples;
 mod faults;
 mod formats;
 mod mapping;

@@ -454,3 +454,27 @@ fn status_lists_each_load_with_its_rows_and_batches() {
         assert_eq!(db.run("status --table t").ok().stdout, wanted);
     }
 }
+
+/// The ledger and its labels are spelt out, as the first release stored them. Never change them.
+#[test]
+fn a_ledger_of_format_1_still_vouches_for_its_rows() {
+    let db = Db::mysql();
+    db.create("t", COLUMNS);
+    db.sql("INSERT INTO t VALUES (1, 'a, b'), (2, NULL), (3, NULL), (4, 'D'), (5, NULL)");
+    db.sql(
+        "CREATE TABLE rowferry_labels (target VARCHAR(64) COLLATE utf8mb4_bin NOT NULL,
+           label VARCHAR(128) COLLATE ascii_bin NOT NULL, format TINYINT UNSIGNED NOT NULL, name TEXT NOT NULL,
+           loaded_at TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (target, label))",
+    );
+    db.sql(
+        "INSERT INTO rowferry_labels (target, label, format, name) VALUES
+           ('t', 'rf1_6gujp2wg_a_csv_2fjwmg7du3dmy_g0_0_2_2_3_1msboqr2jgda0_1nyvvvt_jrp8ee1jc2cg', 1, 'a.csv'),
+           ('t', 'rf1_6gujp2wg_a_csv_2fjwmg7du3dmy_g0_2_1_1_3_2t4rkop54o5uw_1nyvvvt_jrp8ee1jc2cg', 1, 'a.csv'),
+           ('t', 'rf1_6gujp2wg_b_jsonl_3qfywbz7rfzy9_g0_0_2_2_2_13ns1z284dhf_1qxlo4x_13ns1z284dhf', 1, 'b.jsonl')",
+    );
+    db.write("a.csv", "id,s\n1,\"a, b\"\n2,\\N\n3,-\n6,f\n");
+    db.write("b.jsonl", "{\"id\":4,\"s\":\"d\"}\n{\"id\":5}\n");
+    db.run("load a.csv -t t --null -").ok().says("loaded 1 row").says("3 already there");
+    db.run("load b.jsonl -t t --columns 's = upper(s)'").ok().says("nothing to load");
+    assert_eq!(db.rows("t"), ["1|a, b", "2|~", "3|~", "4|D", "5|~", "6|f"]);
+}

@@ -652,3 +652,30 @@ fn any_document_and_nested_value_comes_back_unchanged() {
         }
     }
 }
+
+/// Once a value has shown the decimal mark, plain numbers take a shorter way through the checks.
+#[test]
+fn later_decimals_of_a_column_are_checked_like_its_first() {
+    let db = Db::mariadb();
+    let after_the_first = |value: &str| {
+        let text = format!("id,n,f\n1,1.5,1.5\n2,{value},{value}\n");
+        crate::formats::load(&db, "id INT, n DECIMAL(5,2), f DOUBLE", "in.csv", text, "")
+            .map(|rows| rows[1].clone())
+    };
+    for (value, stored) in [
+        ("999.99", "999.99|999.99"),
+        ("100", "100.00|100"),
+        ("100.", "100.00|100"),
+        ("10.0500", "10.05|10.05"),
+    ] {
+        assert_eq!(after_the_first(value), Ok(format!("2|{stored}")));
+    }
+    for (value, complaint) in [
+        ("1000", "out of range"),
+        ("1000.0", "out of range"),
+        ("1.0010", "3 decimal places"),
+        ("1.2.3", "not a number"),
+    ] {
+        crate::formats::refused(after_the_first(value), &[complaint]);
+    }
+}
