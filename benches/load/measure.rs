@@ -1,4 +1,4 @@
-//! What a command costs, as GNU time reports it.
+//! What a command costs.
 
 use std::time::Instant;
 
@@ -15,10 +15,16 @@ pub(crate) struct Cost {
 
 pub(crate) fn measure(db: &Db, script: &str) -> Cost {
     db.write("measured.sh", script);
+    // GNU time gives the memory, but cuts CPU times to hundredths; bash gives thousandths.
+    db.write(
+        "timed.sh",
+        "TIMEFORMAT='%3U %3S'; { time command time -o peak -f %M sh measured.sh 2>&3; } 3>&2 2>cpu",
+    );
     let started = Instant::now();
-    Outcome::of(&mut db.in_shell("exec time -o cost -f '%U %S %M' sh measured.sh")).ok();
+    Outcome::of(&mut db.in_shell("exec bash timed.sh")).ok();
     let seconds = started.elapsed().as_secs_f64();
-    let report = std::fs::read_to_string(db.path("cost")).unwrap();
+    let report =
+        ["cpu", "peak"].map(|name| std::fs::read_to_string(db.path(name)).unwrap()).concat();
     let figures: Vec<f64> =
         report.split_whitespace().map(|figure| figure.parse().unwrap()).collect();
     Cost { seconds, cpu: figures[0] + figures[1], peak_mib: figures[2] / 1024.0 }
@@ -41,7 +47,7 @@ pub(crate) fn best_of<T>(
         };
     }
     for ((name, _), Cost { seconds, cpu, peak_mib }) in cases.iter().zip(&best) {
-        println!("  {name:34} {seconds:7.3} s {cpu:7.2} s CPU {peak_mib:5.0} MiB");
+        println!("  {name:34} {seconds:7.3} s {cpu:7.3} s CPU {peak_mib:5.0} MiB");
     }
     best
 }

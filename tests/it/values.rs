@@ -676,6 +676,6 @@ fn later_decimals_of_a_column_are_checked_like_its_first() {
         ("1.0010", "3 decimal places"),
         ("1.2.3", "not a number"),
     ] {
-        crate::formats::refused(after_the_first(value), &[complaint]);
+        assert!(after_the_first(value).unwrap_err().contains(complaint), "{value}");
     }
 }
