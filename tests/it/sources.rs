@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::crashes::kill_somewhere;
 use crate::formats::{load, refused};
-use crate::support::db::{Db, everywhere, local, simulated};
+use crate::support::db::{Db, everywhere, local};
 use crate::support::frontend::Listener;
 use crate::support::run::Outcome;
 use crate::support::{COLUMNS, NOTHING, csv, repository, rows};
@@ -341,7 +341,7 @@ fn parquet_keeps_int96_zones_and_nested_values() {
         &["cut.parquet: cannot be read"],
     );
 
-    let db = simulated().nth(1).unwrap();
+    let db = Db::simulate(crate::support::frontend::Personality::StarRocks);
     let columns = "id INT, m MAP<INT,DECIMAL(5,2)>, s STRUCT<a ARRAY<DATE>, b STRING>, at DATETIME, word STRING, bin VARBINARY";
     let wanted = [
         r#"1|{"1":1.50,"2":null}|{"a":["2024-03-01"],"b":"x"}|2024-03-01 01:00:00|red|ff00"#,
