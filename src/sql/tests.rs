@@ -119,3 +119,12 @@ fn any_text_is_one_token_once_quoted_and_no_text_makes_a_parser_panic() {
         },
     );
 }
+
+/// Long text is searched in blocks, and a quote that slipped between two would end the literal.
+#[test]
+fn a_quote_is_escaped_at_every_position_of_every_length() {
+    for (len, at) in (1..70).flat_map(|len| (0..len).map(move |at| (len, at))) {
+        let (before, after) = ("a".repeat(at), "a".repeat(len - at - 1));
+        assert_eq!(quote::string(&format!("{before}'{after}")), format!("'{before}''{after}'"));
+    }
+}
