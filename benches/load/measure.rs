@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use crate::support::db::Db;
-use crate::support::run::Outcome;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Cost {
@@ -21,7 +20,7 @@ pub(crate) fn measure(db: &Db, script: &str) -> Cost {
         "TIMEFORMAT='%3U %3S'; { time command time -o peak -f %M sh measured.sh 2>&3; } 3>&2 2>cpu",
     );
     let started = Instant::now();
-    Outcome::of(&mut db.in_shell("exec bash timed.sh")).ok();
+    db.shell("exec bash timed.sh").ok();
     let seconds = started.elapsed().as_secs_f64();
     let report =
         ["cpu", "peak"].map(|name| std::fs::read_to_string(db.path(name)).unwrap()).concat();

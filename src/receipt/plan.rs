@@ -258,8 +258,11 @@ fn weigh_receipts(facts: &Facts<'_>, receipts: &[&Receipt]) -> Option<Plan> {
     if policy.rerun == Rerun::AssumeLoaded && !is_empty {
         return None;
     }
+    // All of the input counts, since a batch in doubt may have landed after the table was emptied.
+    let whole_input = facts.look_at(&(0..outline.end()));
+    let is_absent = whole_input == Look::Absent;
     if let Some(first) = changed.first() {
-        let is_new_data = match facts.look_at(&(0..outline.end())) {
+        let is_new_data = match whole_input {
             Look::Absent => true,
             Look::Blind => {
                 changed.len() == receipts.len() && facts.load.is_some_and(Load::is_finished)
@@ -272,8 +275,6 @@ fn weigh_receipts(facts: &Facts<'_>, receipts: &[&Receipt]) -> Option<Plan> {
             (_, false) => facts.stop(Stop::Edited(first.clone())),
         });
     }
-    // All of the input counts, since a batch in doubt may have landed after the table was emptied.
-    let is_absent = facts.look_at(&(0..outline.end())) == Look::Absent;
     if receipts.iter().any(|receipt| receipt.label.shape != outline.shape) {
         let is_gone = is_empty || (facts.fate == Fate::Replaced && is_absent);
         return Some(if is_gone { Plan::Restart } else { facts.stop(Stop::Reshaped) });

@@ -7,15 +7,10 @@ use rowferry::Dialect;
 
 use crate::support::db::{Db, everywhere};
 use crate::support::repository;
-use crate::support::run::Outcome;
-
-fn shell(db: &Db, script: &str) -> Outcome {
-    Outcome::of(&mut db.in_shell(script))
-}
 
 /// Puts the samples in the folder, and their tables in the database.
 fn with_samples(db: Db) -> Db {
-    shell(&db, &format!("cp -R '{}/.' .", repository("examples/data"))).ok();
+    db.shell(&format!("cp -R '{}/.' .", repository("examples/data"))).ok();
     ["orders", "regions", "weather", "access_log"]
         .into_iter()
         .for_each(|table| db.create_example(table));
@@ -72,7 +67,7 @@ fn the_library_programs_load_their_rows() {
         let run = |program: &str, arguments: &str| {
             let script =
                 format!(r#"'{}' "$ROWFERRY_URL" {arguments}"#, programs.join(program).display());
-            shell(&db, &script).ok().stdout.clone()
+            db.shell(&script).ok().stdout.clone()
         };
         assert_eq!(run("load_file", "orders orders.csv"), "5 rows loaded, 0 already there\n");
         assert_eq!(run("load_file", "orders orders.csv"), "0 rows loaded, 5 already there\n");
@@ -123,7 +118,7 @@ fn every_command_in_the_manual_runs() {
                 .replace('{', &format!(r#"{{"query_port": "{}","#, db.port)),
         );
         println!("{script}");
-        shell(&db, &format!("set -e; SOURCE_URL={}; {HDFS}\n{script}", source.url)).ok();
+        db.shell(&format!("set -e; SOURCE_URL={}; {HDFS}\n{script}", source.url)).ok();
     }
 }
 
@@ -139,6 +134,6 @@ fn the_session_in_the_readme_is_what_happens() {
     let steps: Vec<&str> = session.split("$ ").skip(1).collect();
     assert!(!steps.is_empty());
     for (command, shown) in steps.into_iter().map(|step| step.split_once('\n').unwrap()) {
-        assert_eq!(untimed(&shell(&db, command).stderr.replace(&db.name, "shop")), untimed(shown));
+        assert_eq!(untimed(&db.shell(command).stderr.replace(&db.name, "shop")), untimed(shown));
     }
 }

@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use crate::formats::{load, refused};
 use crate::support::db::{Db, everywhere, simulated};
-use crate::support::run::Outcome;
 use crate::support::{COLUMNS, NOTHING, csv, rows};
 
 #[test]
@@ -353,7 +352,7 @@ fn rejects_never_overwrite_an_input() {
     fs::hard_link(db.path("t.csv"), db.path("link.csv")).unwrap();
     for line in ["t.csv --rejects ./t.csv", "t.csv --rejects link.csv", "- --rejects t.csv <t.csv"]
     {
-        Outcome::of(&mut db.in_shell(&format!("rowferry load --table t {line}")))
+        db.shell(&format!("rowferry load --table t {line}"))
             .exits(2)
             .says("would overwrite the input");
         assert_eq!(fs::read_to_string(db.path("t.csv")).unwrap(), text);

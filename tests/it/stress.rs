@@ -10,7 +10,7 @@ use crate::support::{COLUMNS, NOTHING, csv, rows};
 
 /// Runs a pipeline in which no process may hold more than this much data.
 fn capped(db: &Db, mebibytes: u32, script: &str) -> Outcome {
-    Outcome::of(&mut db.in_shell(&format!("ulimit -d {}; {script}", mebibytes << 10)))
+    db.shell(&format!("ulimit -d {}; {script}", mebibytes << 10))
 }
 
 #[test]

@@ -288,6 +288,10 @@ impl Db {
         Outcome::of(&mut self.command(line))
     }
 
+    pub(crate) fn shell(&self, script: &str) -> Outcome {
+        Outcome::of(&mut self.in_shell(script))
+    }
+
     pub(crate) fn loader(&self) -> Loader {
         Loader::connect(&self.url).unwrap()
     }
