@@ -3,14 +3,9 @@
 use std::cmp::Ordering;
 
 use jiff::civil::DateTime;
-use sqlparser::ast::{self, BinaryOperator as Op, Expr, UnaryOperator};
-use sqlparser::dialect::MySqlDialect;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
 
-use crate::error::{Error, Result, shown};
+use crate::error::{Result, shown};
 use crate::report::Reject;
-use crate::schema::fold;
 use crate::value::number::Number;
 use crate::value::spelling::Spelling;
 use crate::value::{self, date};
@@ -25,21 +20,21 @@ pub(crate) enum Value {
 }
 
 #[derive(Clone, Debug)]
-enum Operand {
+pub(super) enum Operand {
     /// An index into the filter's names.
     Field(usize),
     Literal(Value),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Glob {
+pub(super) enum Glob {
     Char(char),
     One,
     Many,
 }
 
 #[derive(Clone, Debug)]
-enum Test {
+pub(super) enum Test {
     All(Vec<Test>),
     Any(Vec<Test>),
     Not(Box<Test>),
@@ -59,21 +54,10 @@ pub(crate) struct Filter {
 /// Gives the value of the filter's name with this index.
 pub(crate) type Lookup<'a> = dyn FnMut(usize) -> Result<Value, Box<Reject>> + 'a;
 
-fn unsupported(what: &dyn std::fmt::Display) -> Error {
-    Error::usage(format!(
-        "--where cannot evaluate {what}; it takes fields, literals, comparisons, AND, OR, NOT, IN, BETWEEN, LIKE and IS NULL"
-    ))
-}
-
 impl Filter {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let parsed = Parser::new(&MySqlDialect {}).try_with_sql(text).and_then(|mut parser| {
-            let expr = parser.parse_expr()?;
-            parser.expect_token(&Token::EOF).map(|_| expr)
-        });
-        let expr = parsed.map_err(|fault| Error::usage(format!("--where: {fault}")))?;
-        let mut names = Vec::new();
-        Ok(Self { test: Test::compile(&expr, &mut names)?, names })
+        let (test, names) = super::condition::parse(text)?;
+        Ok(Self { names, test })
     }
 
     pub(crate) fn selects(&self, lookup: &mut Lookup<'_>) -> Result<bool, Box<Reject>> {
@@ -82,40 +66,6 @@ impl Filter {
 }
 
 impl Operand {
-    fn compile(expr: &Expr, names: &mut Vec<String>) -> Result<Self> {
-        Ok(match expr {
-            Expr::Nested(inner) => Self::compile(inner, names)?,
-            Expr::Identifier(name) => {
-                names.push(fold(&name.value));
-                Self::Field(names.len() - 1)
-            }
-            Expr::UnaryOp {
-                op: sign @ (UnaryOperator::Minus | UnaryOperator::Plus),
-                expr: inner,
-            } => match Self::compile(inner, names)? {
-                Self::Literal(Value::Number(digits)) => {
-                    Self::Literal(Value::Number(format!("{sign}{digits}")))
-                }
-                _ => return Err(unsupported(expr)),
-            },
-            Expr::TypedString(typed) => Self::literal(&typed.value.value)?,
-            Expr::Value(literal) => Self::literal(&literal.value)?,
-            _ => return Err(unsupported(expr)),
-        })
-    }
-
-    fn literal(literal: &ast::Value) -> Result<Self> {
-        Ok(Self::Literal(match literal {
-            ast::Value::Null => Value::Null,
-            ast::Value::Number(digits, _) => Value::Number(digits.clone()),
-            ast::Value::Boolean(truth) => Value::Number(u8::from(*truth).to_string()),
-            ast::Value::SingleQuotedString(text) | ast::Value::DoubleQuotedString(text) => {
-                Value::Text(text.clone())
-            }
-            other => return Err(unsupported(other)),
-        }))
-    }
-
     fn value(&self, lookup: &mut Lookup<'_>) -> Result<Value, Box<Reject>> {
         match self {
             Self::Field(index) => lookup(*index),
@@ -125,68 +75,6 @@ impl Operand {
 }
 
 impl Test {
-    fn compile(expr: &Expr, names: &mut Vec<String>) -> Result<Self> {
-        use Ordering::{Equal, Greater, Less};
-        let mut compare = |left: &Expr, orders, right: &Expr| -> Result<Self> {
-            Ok(Self::Compare(
-                Operand::compile(left, names)?,
-                orders,
-                Operand::compile(right, names)?,
-            ))
-        };
-        let negate = |test, negated: bool| if negated { Self::Not(Box::new(test)) } else { test };
-        Ok(match expr {
-            Expr::Nested(inner) => Self::compile(inner, names)?,
-            Expr::UnaryOp { op: UnaryOperator::Not, expr } => {
-                negate(Self::compile(expr, names)?, true)
-            }
-            Expr::BinaryOp { left, op, right } => match op {
-                Op::And => {
-                    Self::All(vec![Self::compile(left, names)?, Self::compile(right, names)?])
-                }
-                Op::Or => {
-                    Self::Any(vec![Self::compile(left, names)?, Self::compile(right, names)?])
-                }
-                Op::Eq => compare(left, &[Equal], right)?,
-                Op::NotEq => compare(left, &[Less, Greater], right)?,
-                Op::Lt => compare(left, &[Less], right)?,
-                Op::LtEq => compare(left, &[Less, Equal], right)?,
-                Op::Gt => compare(left, &[Greater], right)?,
-                Op::GtEq => compare(left, &[Greater, Equal], right)?,
-                _ => return Err(unsupported(expr)),
-            },
-            Expr::In { expr, target: ast::InTarget::List(list), negated, .. } => negate(
-                Self::Any(
-                    list.iter().map(|item| compare(expr, &[Equal], item)).collect::<Result<_>>()?,
-                ),
-                *negated,
-            ),
-            Expr::Between { expr, negated, low, high } => negate(
-                Self::All(vec![
-                    compare(expr, &[Greater, Equal], low)?,
-                    compare(expr, &[Less, Equal], high)?,
-                ]),
-                *negated,
-            ),
-            Expr::IsNull(inner) => Self::IsNull(Operand::compile(inner, names)?),
-            Expr::IsNotNull(inner) => negate(Self::IsNull(Operand::compile(inner, names)?), true),
-            Expr::Like { negated, any: false, expr: inner, pattern, escape_char: None } => {
-                match Operand::compile(pattern, names)? {
-                    Operand::Literal(Value::Text(pattern)) => negate(
-                        Self::Like(Operand::compile(inner, names)?, globs(&pattern)),
-                        *negated,
-                    ),
-                    _ => return Err(unsupported(expr)),
-                }
-            }
-            _ => Self::Compare(
-                Operand::compile(expr, names)?,
-                &[Less, Greater],
-                Operand::Literal(Value::Number("0".into())),
-            ),
-        })
-    }
-
     /// `None` is SQL's unknown.
     fn run(&self, lookup: &mut Lookup<'_>) -> Result<Option<bool>, Box<Reject>> {
         Ok(match self {
@@ -254,7 +142,7 @@ fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Box<Reject>> {
     })
 }
 
-fn globs(pattern: &str) -> Vec<Glob> {
+pub(super) fn globs(pattern: &str) -> Vec<Glob> {
     let mut rest = pattern.chars();
     std::iter::from_fn(|| {
         Some(match rest.next()? {

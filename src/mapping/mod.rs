@@ -1,6 +1,7 @@
 //! Which field goes to which column, resolved once for each input.
 
 pub(crate) mod columns;
+mod condition;
 pub(crate) mod filter;
 mod keys;
 

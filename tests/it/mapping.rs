@@ -157,6 +157,8 @@ fn where_selects_the_rows_that_the_server_would() {
     db.run("load in.csv --table every").ok();
     for condition in [
         "n > 9",
+        "n >= 9.5e+0 OR n<-.25",
+        "NOT (id) = 1 AND NOT NOT ((id IN (1, 2)) OR at >= DATE '2024-03-02')",
         "n <= 10.0",
         "n <> -0.5",
         "n = '10'",
