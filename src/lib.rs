@@ -37,6 +37,7 @@ mod seed;
 #[cfg(test)]
 mod seeded;
 mod server;
+mod sort;
 mod source;
 mod sql;
 mod status;

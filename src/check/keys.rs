@@ -3,7 +3,7 @@
 use super::repeats::{Place, Repeats};
 use crate::dialect::Dialect;
 use crate::encode::{Row, RowEncoder};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::mapping::Origin;
 use crate::options::OnDuplicate;
 use crate::schema::{Model, Replaces, Table, Type};
@@ -104,7 +104,7 @@ impl<'a> KeyWatch<'a> {
                 self.value.push_str(text);
                 self.value.push(',');
             }
-            if !self.repeats.add(index, &self.value, place).map_err(Error::spool)? {
+            if !self.repeats.add(index, &self.value, place)? {
                 return Ok(false);
             }
         }
@@ -113,7 +113,7 @@ impl<'a> KeyWatch<'a> {
 
     pub(super) fn finish(self, inputs: &[Input]) -> Result<Order> {
         let Self { table, mut order, .. } = self;
-        let repeat = self.repeats.first().map_err(Error::spool)?;
+        let repeat = self.repeats.first()?;
         if let (Some(((input, line), (first_input, first_line))), false) = (repeat, self.merges) {
             let reason = format!(
                 "repeats the unique key of {}:{first_line}; remove one of the two, or pass --on-duplicate update or skip",
