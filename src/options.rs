@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 pub struct Options {
     /// Default: from the file's extension, else from its first bytes.
     pub format: Option<Format>,
-    /// What parts the fields. Default: found among `,` `;` tab and `|`.
+    /// What separates the fields. Default: found among `,` `;` tab and `|`.
     pub delimiter: Option<String>,
     /// What ends a record. Default: LF, CRLF or CR.
     pub line_delimiter: Option<String>,
@@ -34,6 +34,8 @@ pub struct Options {
     pub json_paths: Vec<String>,
     /// Read log lines with this grok pattern or regular expression.
     pub grok: Option<String>,
+    /// The files are still being written, so a last line without its line end is left out.
+    pub growing: bool,
 
     /// Further spellings of NULL, beside `\N`.
     pub nulls: Vec<String>,

@@ -174,7 +174,7 @@ pub(super) struct Reading {
     /// csv, tsv, json, parquet or orc [default: detected]
     #[arg(long)]
     pub(super) format: Option<Format>,
-    /// What parts the fields, such as '::', '\t' or '\x01' [default: detected]
+    /// What separates the fields, such as '::', '\t' or '\x01' [default: detected]
     #[arg(long, value_name = "TEXT", value_parser = values::delimiter, allow_hyphen_values = true)]
     pub(super) delimiter: Option<String>,
     /// What ends a record [default: LF, CRLF or CR]
@@ -213,6 +213,9 @@ pub(super) struct Reading {
     /// Read log lines with a grok pattern, or a regex with named groups
     #[arg(long, value_name = "PATTERN", allow_hyphen_values = true)]
     pub(super) grok: Option<String>,
+    /// The files are still being written: a last line without its line end waits for the next run
+    #[arg(long)]
+    pub(super) growing: bool,
 }
 
 #[derive(Args)]

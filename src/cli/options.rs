@@ -30,6 +30,7 @@ pub(super) fn of_reading(reading: &Reading, values: &Values) -> Result<Options> 
             .map_err(Error::Usage)?
             .unwrap_or_default(),
         grok: reading.grok.clone(),
+        growing: reading.growing,
         nulls: values.nulls.clone(),
         decimal_mark: values.decimal_mark,
         date_formats: values.date_formats.clone(),

@@ -42,7 +42,7 @@ pub(super) fn open<'a>(
 
     let style = &sample.style;
     let mut description =
-        format!("fields parted by {:?}", String::from_utf8_lossy(&style.delimiter));
+        format!("fields separated by {:?}", String::from_utf8_lossy(&style.delimiter));
     description += if style.spaced { " and a space" } else { "" };
     let mut layout = Layout::new(Names::Positions, "");
     let mut shape = Shape::default();

@@ -5,6 +5,7 @@ mod arrow_value;
 #[cfg(feature = "columnar")]
 mod columnar;
 mod delimited;
+mod growing;
 mod input;
 mod json;
 mod json_path;
@@ -55,7 +56,7 @@ pub(crate) struct Layout {
     pub(crate) encoding: &'static Encoding,
     pub(crate) has_bom: bool,
     pub(crate) semicolons: bool,
-    /// For the summary: "CSV parted by ';', header on line 3".
+    /// For the summary: "CSV separated by ';', header on line 3".
     pub(crate) description: String,
 }
 
@@ -129,6 +130,10 @@ impl<'a> Opener<'a> {
         })
     }
 
+    fn line_end(&self) -> Option<&[u8]> {
+        self.options.line_delimiter.as_deref().map(str::as_bytes)
+    }
+
     pub(crate) fn open<'s>(
         &'s self,
         input: &'s Input,
@@ -156,9 +161,9 @@ impl<'a> Opener<'a> {
             )));
         }
 
-        let mut window = Window::open(input, file, &magic, self.encoding, &self.bytes_read)?;
+        let mut window = Window::open(input, file, &magic, self)?;
         let (encoding, has_bom) = (window.encoding, window.has_bom);
-        let line_end = self.options.line_delimiter.as_deref().map(str::as_bytes);
+        let line_end = self.line_end();
         let skipped = window.skip_lines(self.options.skip_lines, line_end)?;
         let told_delimited = self.options.delimiter.is_some() && self.options.format.is_none();
         let is_json = match format {

@@ -33,9 +33,13 @@ type Lines = Vec<(u64, Vec<u8>, Vec<(usize, Kind)>, Vec<u8>)>;
 fn split_with(text: &str, crate_reads: bool) -> (Lines, Option<String>) {
     let (input, mut lines, style) =
         (Input::reader("in", text.as_bytes()).unwrap(), Vec::new(), style(","));
-    let window =
-        Window::open(&input, input.open().unwrap(), b"", encoding_rs::UTF_8, &Default::default())
-            .unwrap();
+    let window = Window::open(
+        &input,
+        input.open().unwrap(),
+        b"",
+        &Opener::new(&Options::default()).unwrap(),
+    )
+    .unwrap();
     let mut sink = |line: Line<'_>| {
         lines.push((
             line.number,

@@ -9,7 +9,8 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_rw::{DecodingReader, MalformedError};
 use memchr::{memchr2, memchr2_iter, memmem};
 
-use super::Input;
+use super::growing::WholeLines;
+use super::{Input, Opener};
 use crate::error::{Error, Result};
 use crate::record::MAX_RECORD_BYTES;
 
@@ -43,11 +44,10 @@ impl<'a> Window<'a> {
         input: &'a Input,
         file: File,
         magic: &[u8],
-        encoding: &'static Encoding,
-        bytes_read: &Arc<AtomicU64>,
+        opener: &Opener<'_>,
     ) -> Result<Self> {
         let unreadable = |cause: io::Error| input.unreadable(&cause);
-        let file = Counted(file, Arc::clone(bytes_read));
+        let file = Counted(file, Arc::clone(&opener.bytes_read));
         let mut bytes: Box<dyn Read> = match magic {
             _ if infer::archive::is_gz(magic) => Box::new(flate2::read::MultiGzDecoder::new(file)),
             _ if infer::archive::is_zst(magic) => {
@@ -57,7 +57,7 @@ impl<'a> Window<'a> {
         };
         let mut head = Vec::with_capacity(4096);
         (&mut bytes).take(4096).read_to_end(&mut head).map_err(unreadable)?;
-        let (encoding, bom) = Encoding::for_bom(&head).unwrap_or((encoding, 0));
+        let (encoding, bom) = Encoding::for_bom(&head).unwrap_or((opener.encoding, 0));
         if let Some(what) = not_text(&head).filter(|_| bom == 0 && encoding.is_ascii_compatible()) {
             return Err(Error::input(input.to_string(), what));
         }
@@ -66,6 +66,9 @@ impl<'a> Window<'a> {
         if encoding != UTF_8 {
             let decoder = encoding.new_decoder_without_bom_handling();
             reader = Box::new(DecodingReader::new(BufReader::new(reader), decoder));
+        }
+        if opener.options.growing {
+            reader = Box::new(WholeLines::new(reader, opener.line_end()));
         }
         let mut window = Self {
             input,

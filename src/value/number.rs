@@ -188,7 +188,7 @@ impl<'a> Number<'a> {
 /// What is known of a column before its values are seen.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Locale {
-    /// The file is parted by `;`, as spreadsheets do where the comma is the decimal mark.
+    /// The file is separated by `;`, as spreadsheets do where the comma is the decimal mark.
     pub(crate) semicolons: bool,
     pub(crate) whole_numbers: bool,
 }

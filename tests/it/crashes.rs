@@ -89,29 +89,29 @@ fn two_hundred_rounds(db: Db) {
 }
 
 #[test]
-fn s03_two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_mariadb() {
+fn two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_mariadb() {
     two_hundred_rounds(Db::mariadb());
 }
 
 #[test]
-fn s03_two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_doris() {
+fn two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_doris() {
     two_hundred_rounds(Db::simulate(Personality::Doris));
 }
 
 #[test]
-fn s03_two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_starrocks() {
+fn two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_starrocks() {
     two_hundred_rounds(Db::simulate(Personality::StarRocks));
 }
 
 #[test]
-fn s02_killed_loads_finish_with_each_row_once() {
+fn killed_loads_finish_with_each_row_once() {
     for db in local().chain(every_frontend().skip(2)) {
         kill_rounds(&db, 15, |_| "--batch-rows 5".into(), |_| ());
     }
 }
 
 #[test]
-fn s09_killed_loads_finish_though_the_server_forgot_every_label() {
+fn killed_loads_finish_though_the_server_forgot_every_label() {
     for db in every_frontend() {
         let forget = |db: &Db| {
             db.settle();
@@ -122,7 +122,7 @@ fn s09_killed_loads_finish_though_the_server_forgot_every_label() {
 }
 
 #[test]
-fn s09_a_forgotten_batch_whose_rows_also_occur_elsewhere_in_the_input_stops_the_rerun() {
+fn a_forgotten_batch_whose_rows_also_occur_elsewhere_in_the_input_stops_the_rerun() {
     for db in simulated() {
         db.create("t", COLUMNS);
         db.write("t.csv", format!("id,s\n{}", "7,row 7\n".repeat(30)));
@@ -135,7 +135,7 @@ fn s09_a_forgotten_batch_whose_rows_also_occur_elsewhere_in_the_input_stops_the_
 }
 
 #[test]
-fn s09_a_forgotten_batch_in_a_sum_table_stops_the_rerun() {
+fn a_forgotten_batch_in_a_sum_table_stops_the_rerun() {
     for db in simulated() {
         db.create_as("t", "id INT, total INT SUM", "AGGREGATE KEY(id)");
         db.write("t.csv", format!("id,total\n{}", "1,1\n".repeat(30)));
@@ -148,7 +148,7 @@ fn s09_a_forgotten_batch_in_a_sum_table_stops_the_rerun() {
 }
 
 #[test]
-fn s10_another_machine_finishes_a_killed_load_from_the_listed_labels() {
+fn another_machine_finishes_a_killed_load_from_the_listed_labels() {
     for db in local() {
         kill_rounds(
             &db,
@@ -160,7 +160,7 @@ fn s10_another_machine_finishes_a_killed_load_from_the_listed_labels() {
 }
 
 #[test]
-fn s10_another_machine_stops_if_the_labels_are_hidden_or_forgotten() {
+fn another_machine_stops_if_the_labels_are_hidden_or_forgotten() {
     for (kept, is_hidden, size) in
         [(0, false, 10), (1, false, 10), (9, true, 10), (0, false, 1000), (0, false, 7)]
     {
@@ -181,7 +181,7 @@ fn s10_another_machine_stops_if_the_labels_are_hidden_or_forgotten() {
 }
 
 #[test]
-fn s06_a_rerun_waits_for_a_running_batch_that_then_commits_or_aborts() {
+fn a_rerun_waits_for_a_running_batch_that_then_commits_or_aborts() {
     for fault in [
         Fault::Slow(BRIEFLY),
         Fault::Abort(BRIEFLY, "a backend crashed".into()),
@@ -203,7 +203,7 @@ fn s06_a_rerun_waits_for_a_running_batch_that_then_commits_or_aborts() {
 }
 
 #[test]
-fn s06_a_rerun_on_mysql_waits_for_a_commit_in_flight() {
+fn a_rerun_on_mysql_waits_for_a_commit_in_flight() {
     for ending in ["COMMIT", "ROLLBACK"] {
         let db = Db::mariadb();
         prepare(&db);
@@ -316,7 +316,7 @@ fn hear(child: &mut Child, text: &str) {
 }
 
 #[test]
-fn s23_a_signal_finishes_the_batch_in_flight_and_the_rerun_resumes() {
+fn a_signal_finishes_the_batch_in_flight_and_the_rerun_resumes() {
     for name in ["INT", "TERM"] {
         for db in local() {
             prepare(&db);
@@ -338,7 +338,7 @@ fn s23_a_signal_finishes_the_batch_in_flight_and_the_rerun_resumes() {
 }
 
 #[test]
-fn s23_a_second_signal_leaves_at_once() {
+fn a_second_signal_leaves_at_once() {
     for db in local() {
         prepare(&db);
         let (proxy, mut child, release) = stall(&db);
@@ -362,7 +362,7 @@ fn journal(db: &Db) -> std::path::PathBuf {
 }
 
 #[test]
-fn s24_a_torn_last_record_of_the_journal_is_ignored() {
+fn a_torn_last_record_of_the_journal_is_ignored() {
     for db in simulated() {
         prepare(&db);
         kill_at_insert(&db, SERIAL, 2, Fault::Slow(BRIEFLY));
@@ -380,7 +380,7 @@ pub(crate) fn with_full_disk(db: &Db, line: &str, blocks: u32) -> Command {
 }
 
 #[test]
-fn s24_nothing_is_sent_that_the_journal_could_not_record() {
+fn nothing_is_sent_that_the_journal_could_not_record() {
     for db in simulated() {
         prepare(&db);
         db.write("blocked", "a file where the folder would be");
@@ -418,7 +418,7 @@ fn the_journal_is_private_and_holds_no_row_or_password() {
 }
 
 #[test]
-fn s26_an_account_that_may_only_insert_reruns_safely() {
+fn an_account_that_may_only_insert_reruns_safely() {
     for db in every_frontend() {
         db.create("t", COLUMNS);
         let line = format!("load t.csv --batch-rows 3 --url {}", db.limited_url(&["INSERT"], "pw"));

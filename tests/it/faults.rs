@@ -45,27 +45,27 @@ fn survives(mishap: Mishap, arguments: &str) {
 }
 
 #[test]
-fn s04_a_connection_cut_before_a_statement_is_survived() {
+fn a_connection_cut_before_a_statement_is_survived() {
     survives(Mishap::CutBefore, "");
 }
 
 #[test]
-fn s04_a_connection_cut_halfway_through_a_statement_is_survived() {
+fn a_connection_cut_halfway_through_a_statement_is_survived() {
     survives(Mishap::CutHalfway, "");
 }
 
 #[test]
-fn s04_a_connection_cut_after_the_commit_is_survived() {
+fn a_connection_cut_after_the_commit_is_survived() {
     survives(Mishap::CutAfter, "");
 }
 
 #[test]
-fn s07_an_error_in_place_of_a_commits_reply_doubles_nothing() {
+fn an_error_in_place_of_a_commits_reply_doubles_nothing() {
     survives(Mishap::ErrorInstead, "");
 }
 
 #[test]
-fn s05_a_reply_after_the_timeout_is_not_taken_for_the_next_statements() {
+fn a_reply_after_the_timeout_is_not_taken_for_the_next_statements() {
     for db in local() {
         prepare(&db);
         let (prefix, nth) = if db.is_mysql() { ("COMMIT", 1) } else { ("INSERT", 1) };
@@ -87,7 +87,7 @@ fn s05_a_reply_after_the_timeout_is_not_taken_for_the_next_statements() {
 }
 
 #[test]
-fn s07_errors_that_follow_a_commit_double_nothing() {
+fn errors_that_follow_a_commit_double_nothing() {
     let messages = [
         "Unknown error",
         "forward to master FE 127.0.0.1 : failed, cause: Read timed out",
@@ -180,7 +180,7 @@ fn partitioned(db: &Db) {
 }
 
 #[test]
-fn s15_a_refused_batch_is_named_with_the_servers_reason_and_loads_once_the_cause_is_fixed() {
+fn a_refused_batch_is_named_with_the_servers_reason_and_loads_once_the_cause_is_fixed() {
     for fixes_file in [false, true] {
         for db in local().chain(every_frontend().skip(2)) {
             partitioned(&db);
@@ -213,7 +213,7 @@ fn s15_a_refused_batch_is_named_with_the_servers_reason_and_loads_once_the_cause
 }
 
 #[test]
-fn s15_a_duplicate_key_names_the_lines_and_loads_once_it_is_removed() {
+fn a_duplicate_key_names_the_lines_and_loads_once_it_is_removed() {
     let db = Db::mysql();
     db.create_keyed("t", COLUMNS);
     db.sql("INSERT INTO t VALUES (25, 'in the way')");
@@ -240,7 +240,7 @@ fn partitions_limit_where_rows_may_go() {
 }
 
 #[test]
-fn s18_group_commit_and_lenient_inserts_are_turned_off_for_the_session() {
+fn group_commit_and_lenient_inserts_are_turned_off_for_the_session() {
     let db = Db::simulate(Personality::Doris);
     prepare(&db);
     let lenient = [("group_commit", "async_mode"), ("enable_insert_strict", "0")];
@@ -253,7 +253,7 @@ fn s18_group_commit_and_lenient_inserts_are_turned_off_for_the_session() {
 }
 
 #[test]
-fn s18_a_short_count_is_reported_by_every_run_and_never_resent() {
+fn a_short_count_is_reported_by_every_run_and_never_resent() {
     for db in simulated() {
         prepare(&db);
         db.frontend().inject(1, Fault::DropRow);
@@ -267,7 +267,7 @@ fn s18_a_short_count_is_reported_by_every_run_and_never_resent() {
 }
 
 #[test]
-fn s19_a_busy_server_is_waited_for() {
+fn a_busy_server_is_waited_for() {
     let busy = [
         Fault::Abort(Duration::ZERO, "[E-235]failed to init rowset builder. version count: 2001, exceed limit: 2000".into()),
         Fault::Abort(Duration::ZERO, "Failed to load data into tablet 1, because of too many versions, current/limit: 1001/1000".into()),
@@ -285,7 +285,7 @@ fn s19_a_busy_server_is_waited_for() {
 }
 
 #[test]
-fn s19_a_server_that_stays_busy_is_given_up_on() {
+fn a_server_that_stays_busy_is_given_up_on() {
     for db in simulated() {
         prepare(&db);
         db.frontend().script(|_, _| Some(Fault::Refuse("too many versions".into())));
@@ -295,7 +295,7 @@ fn s19_a_server_that_stays_busy_is_given_up_on() {
 }
 
 #[test]
-fn s19_the_next_host_takes_over_from_one_that_is_down_or_goes_down() {
+fn the_next_host_takes_over_from_one_that_is_down_or_goes_down() {
     for db in local() {
         prepare(&db);
         let inserts = Mutex::new(0);
@@ -317,7 +317,7 @@ fn s19_the_next_host_takes_over_from_one_that_is_down_or_goes_down() {
 }
 
 #[test]
-fn s21_a_quoted_label_error_is_not_taken_for_a_commit() {
+fn a_quoted_label_error_is_not_taken_for_a_commit() {
     for db in every_frontend() {
         prepare(&db);
         let is_doris = db.dialect == Dialect::Doris;
@@ -342,7 +342,7 @@ fn s21_a_quoted_label_error_is_not_taken_for_a_commit() {
 }
 
 #[test]
-fn s22_a_table_emptied_during_the_load_is_not_status_0() {
+fn a_table_emptied_during_the_load_is_not_status_0() {
     for statement in ["TRUNCATE TABLE t", "DELETE FROM t WHERE id < 1000"] {
         for db in local() {
             prepare(&db);
@@ -363,7 +363,7 @@ fn s22_a_table_emptied_during_the_load_is_not_status_0() {
 }
 
 #[test]
-fn s22_an_account_that_cannot_look_does_not_double_the_rows_after_a_truncation_midway() {
+fn an_account_that_cannot_look_does_not_double_the_rows_after_a_truncation_midway() {
     for db in simulated() {
         prepare(&db);
         let other = Mutex::new(db.connection());

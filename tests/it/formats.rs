@@ -72,7 +72,7 @@ fn the_summary_says_what_was_detected_and_passed_over() {
     let db = Db::mariadb();
     db.create("t", "id INT, p DECIMAL(5,2)");
     db.write("t.csv", "Report\n\nid;p\n1;2,5\n\n");
-    let wanted = "note: read as fields parted by \";\", header on line 3\nnote: column `p` is read with a decimal comma\n\
+    let wanted = "note: read as fields separated by \";\", header on line 3\nnote: column `p` is read with a decimal comma\n\
                   note: title or blank lines passed over: 3\n";
     db.run("load t.csv").ok().says(wanted);
 }

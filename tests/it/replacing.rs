@@ -88,7 +88,7 @@ fn a_referenced_table_is_emptied_only_while_nothing_points_at_it() {
 }
 
 #[test]
-fn s25_a_hundred_truncating_loads_from_machines_with_no_journal_each_leave_the_rows() {
+fn a_hundred_truncating_loads_from_machines_with_no_journal_each_leave_the_rows() {
     for db in local() {
         prepare(&db);
         if !db.is_mysql() {
@@ -150,7 +150,7 @@ fn counts_seen(db: &Db, work: impl FnOnce()) -> Vec<String> {
 }
 
 #[test]
-fn s30_readers_see_all_of_an_atomic_load_or_none_wherever_it_is_killed() {
+fn readers_see_all_of_an_atomic_load_or_none_wherever_it_is_killed() {
     for (how, rounds, after) in [
         ("--atomic", 25, rows((0..45).chain(100..102))),
         ("--atomic --truncate --timeout 1", 6, rows(0..45)),
@@ -176,7 +176,7 @@ fn s30_readers_see_all_of_an_atomic_load_or_none_wherever_it_is_killed() {
 }
 
 #[test]
-fn s30_an_atomic_load_killed_while_staging_or_publishing_is_finished_by_the_rerun() {
+fn an_atomic_load_killed_while_staging_or_publishing_is_finished_by_the_rerun() {
     let briefly = Duration::from_millis(300);
     // The sixth INSERT is the one that publishes.
     for (number, fault) in [
@@ -198,7 +198,7 @@ fn s30_an_atomic_load_killed_while_staging_or_publishing_is_finished_by_the_reru
 }
 
 #[test]
-fn s30_an_atomic_load_that_the_server_refuses_leaves_the_table_as_it_was() {
+fn an_atomic_load_that_the_server_refuses_leaves_the_table_as_it_was() {
     for how in ["--atomic", "--atomic --truncate"] {
         for db in local() {
             prepare(&db);

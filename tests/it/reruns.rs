@@ -11,7 +11,7 @@ fn loaded(db: &Db, count: u32) {
 }
 
 #[test]
-fn s01_the_same_command_twice_loads_once_and_says_so() {
+fn the_same_command_twice_loads_once_and_says_so() {
     for db in everywhere().chain(every_frontend().skip(2)) {
         loaded(&db, 35);
         let again = db.run("load t.csv --batch-rows 10 --json");
@@ -26,7 +26,7 @@ fn s01_the_same_command_twice_loads_once_and_says_so() {
 }
 
 #[test]
-fn s08_a_table_that_someone_emptied_is_loaded_again() {
+fn a_table_that_someone_emptied_is_loaded_again() {
     let ways: [fn(&Db); 3] = [
         |db| db.sql("TRUNCATE TABLE t"),
         |db| db.sql("DELETE FROM t WHERE id < 1000"),
@@ -55,7 +55,7 @@ fn s08_a_table_that_someone_emptied_is_loaded_again() {
 }
 
 #[test]
-fn s08_other_rows_that_resemble_the_input_stop_the_rerun() {
+fn other_rows_that_resemble_the_input_stop_the_rerun() {
     for db in everywhere() {
         loaded(&db, 35);
         db.sql("TRUNCATE TABLE t");
@@ -66,7 +66,7 @@ fn s08_other_rows_that_resemble_the_input_stop_the_rerun() {
 }
 
 #[test]
-fn s08_labels_that_outlived_their_rows_and_cannot_be_listed_are_not_trusted() {
+fn labels_that_outlived_their_rows_and_cannot_be_listed_are_not_trusted() {
     for db in simulated() {
         loaded(&db, 35);
         db.sql("TRUNCATE TABLE t");
@@ -78,7 +78,7 @@ fn s08_labels_that_outlived_their_rows_and_cannot_be_listed_are_not_trusted() {
 }
 
 #[test]
-fn s11_identical_batches_all_load_and_so_does_one_file_into_two_tables() {
+fn identical_batches_all_load_and_so_does_one_file_into_two_tables() {
     for db in everywhere() {
         db.write("same.csv", format!("id,s\n{}", "7,row 7\n".repeat(6)));
         for table in ["a", "b"] {
@@ -92,7 +92,7 @@ fn s11_identical_batches_all_load_and_so_does_one_file_into_two_tables() {
 }
 
 #[test]
-fn s11_identical_files_in_one_command_are_separate_loads() {
+fn identical_files_in_one_command_are_separate_loads() {
     for db in everywhere() {
         db.create("t", COLUMNS);
         ["a.csv", "b.csv", "x/a.csv"].iter().for_each(|name| db.write(name, csv(0..3)));
@@ -104,7 +104,7 @@ fn s11_identical_files_in_one_command_are_separate_loads() {
 }
 
 #[test]
-fn s12_only_the_rows_appended_to_a_file_load() {
+fn only_the_rows_appended_to_a_file_load() {
     for db in everywhere() {
         loaded(&db, 35);
         db.write("t.csv", csv(0..52));
@@ -117,7 +117,7 @@ fn s12_only_the_rows_appended_to_a_file_load() {
 }
 
 #[test]
-fn s12_appended_json_may_bring_a_new_key() {
+fn appended_json_may_bring_a_new_key() {
     for db in everywhere() {
         db.create("t", COLUMNS);
         for text in ["{\"id\":1}\n", "{\"id\":1}\n{\"id\":2,\"s\":\"x\"}\n"] {
@@ -125,6 +125,25 @@ fn s12_appended_json_may_bring_a_new_key() {
             db.run("load t.jsonl").ok().says("loaded 1 row");
         }
         assert_eq!(db.rows("t"), ["1|~", "2|x"]);
+    }
+}
+
+#[test]
+fn a_half_written_last_line_of_a_growing_file_waits_for_the_next_run() {
+    for (name, half, rest, arguments) in [
+        ("t.csv", "id,s\r\n1,a\r\n2,b", "cd\r\n", ""),
+        ("t.csv", "id,s;;1,a;;2,bcd;", ";", "--line-delimiter ';;'"),
+        ("t.jsonl", "{\"id\":1,\"s\":\"a\"}\n{\"id\":2,\"s\":\"b", "cd\"}\n", ""),
+        ("t.log", "1 a\n2 b", "cd\n3", "--grok '%{INT:id} %{WORD:s}'"),
+    ] {
+        for db in everywhere() {
+            db.create("t", COLUMNS);
+            for text in [half.to_owned(), format!("{half}{rest}")] {
+                db.write(name, text);
+                db.run(&format!("load {name} --growing {arguments}")).ok().says("loaded 1 row");
+            }
+            assert_eq!(db.rows("t"), ["1|a", "2|bcd"]);
+        }
     }
 }
 
@@ -137,7 +156,7 @@ pub(crate) fn days(numbers: std::ops::Range<u32>) -> Vec<String> {
 }
 
 #[test]
-fn s13_a_file_overwritten_with_the_next_days_rows_loads() {
+fn a_file_overwritten_with_the_next_days_rows_loads() {
     for db in everywhere() {
         db.create("t", COLUMNS);
         for number in [0, 1, 1, 2, 0] {
@@ -149,7 +168,7 @@ fn s13_a_file_overwritten_with_the_next_days_rows_loads() {
 }
 
 #[test]
-fn s14_a_loaded_file_with_one_row_edited_inserted_or_removed_stops() {
+fn a_loaded_file_with_one_row_edited_inserted_or_removed_stops() {
     for db in everywhere() {
         loaded(&db, 35);
         for replacement in ["17,edited\n", "17,row 17\n99,inserted\n", ""] {
@@ -201,7 +220,7 @@ fn again_loads_once_more_each_time_that_it_has_finished() {
 }
 
 #[test]
-fn s16_a_label_reused_for_other_rows_stops_even_on_a_keyed_table() {
+fn a_label_reused_for_other_rows_stops_even_on_a_keyed_table() {
     for db in everywhere() {
         db.create("t", COLUMNS);
         db.create_keyed("k", COLUMNS);
@@ -218,7 +237,7 @@ fn s16_a_label_reused_for_other_rows_stops_even_on_a_keyed_table() {
 }
 
 #[test]
-fn s17_the_same_command_twice_at_the_same_time_loads_once() {
+fn the_same_command_twice_at_the_same_time_loads_once() {
     for db in everywhere() {
         db.create("t", COLUMNS);
         db.write("t.csv", csv(0..400));
@@ -230,7 +249,7 @@ fn s17_the_same_command_twice_at_the_same_time_loads_once() {
 }
 
 #[test]
-fn s17_two_machines_at_the_same_time_load_once() {
+fn two_machines_at_the_same_time_load_once() {
     for db in every_frontend() {
         db.create("t", COLUMNS);
         db.write("t.csv", csv(0..400));
@@ -248,7 +267,7 @@ fn s17_two_machines_at_the_same_time_load_once() {
 }
 
 #[test]
-fn s20_the_last_row_of_a_key_wins() {
+fn the_last_row_of_a_key_wins() {
     let text = (0..60)
         .fold("id,s\n".to_owned(), |text, line| text + &format!("{},line {line}\n", line / 2 % 5));
     for size in [1, 3, 1000] {
@@ -271,7 +290,7 @@ fn s20_the_last_row_of_a_key_wins() {
 }
 
 #[test]
-fn s20_an_aggregate_table_sums_every_row_and_replaces_with_the_last() {
+fn an_aggregate_table_sums_every_row_and_replaces_with_the_last() {
     for db in warehouses() {
         db.create_as("t", "id INT, total INT SUM, latest VARCHAR(9) REPLACE, known VARCHAR(9) REPLACE_IF_NOT_NULL", "AGGREGATE KEY(id)");
         db.write("t.csv", "id,total,latest,known\n1,1,a,p\n2,5,x,x\n1,2,b,q\n1,4,c,\\N\n");
@@ -281,7 +300,7 @@ fn s20_an_aggregate_table_sums_every_row_and_replaces_with_the_last() {
 }
 
 #[test]
-fn s20_a_sequence_column_keeps_its_own_rule() {
+fn a_sequence_column_keeps_its_own_rule() {
     let db = simulated().next().unwrap();
     db.sql(r#"CREATE TABLE t (id INT, version INT) UNIQUE KEY(id) PROPERTIES ("replication_num"="1", "function_column.sequence_col"="version")"#);
     db.write("t.csv", "id,version\n1,2\n1,9\n1,3\n");
@@ -338,7 +357,7 @@ fn a_key_that_repeats_within_the_input_is_refused_before_anything_is_written() {
 }
 
 #[test]
-fn s27_rows_that_the_application_updated_stop_the_rerun() {
+fn rows_that_the_application_updated_stop_the_rerun() {
     for keyed in [false, true] {
         let db = Db::mysql();
         if keyed {
@@ -355,7 +374,7 @@ fn s27_rows_that_the_application_updated_stop_the_rerun() {
 }
 
 #[test]
-fn s27_a_corrected_time_zone_stops_the_rerun() {
+fn a_corrected_time_zone_stops_the_rerun() {
     for db in everywhere() {
         db.create("t", "id INT, at DATETIME");
         db.write("t.csv", "id,at\n1,2024-03-01T00:00:00Z\n");
@@ -380,7 +399,7 @@ fn rows_that_a_trigger_rewrote_are_not_taken_for_absent() {
 }
 
 #[test]
-fn s28_files_of_one_name_and_one_file_of_two_names_each_load_once() {
+fn files_of_one_name_and_one_file_of_two_names_each_load_once() {
     for db in everywhere() {
         db.create("t", COLUMNS);
         [("a/part.csv", 0..15), ("b/part.csv", 15..30), ("renamed.csv", 0..15)]
@@ -396,7 +415,7 @@ fn s28_files_of_one_name_and_one_file_of_two_names_each_load_once() {
 }
 
 #[test]
-fn s29_a_new_file_each_day_loads_once_into_a_sum_table() {
+fn a_new_file_each_day_loads_once_into_a_sum_table() {
     for db in warehouses() {
         db.create_as("t", "id INT, total BIGINT SUM", "AGGREGATE KEY(id)");
         for amount in [1, 10, 10, 100, 1] {

@@ -21,7 +21,7 @@ fn schema(db: &Db, tables: &[String]) -> String {
 }
 
 #[test]
-fn s25_ten_tables_seed_a_hundred_times_in_a_row() {
+fn ten_tables_seed_a_hundred_times_in_a_row() {
     for db in local() {
         let tables: Vec<String> = (0..10).map(|index| format!("t{index}")).collect();
         db.write("fixtures/schema.sql", schema(&db, &tables));
