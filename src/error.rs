@@ -42,7 +42,7 @@ pub enum Error {
     #[error(
         "{place}: the server committed this batch but stored {stored} of its {sent} rows \
          (an immutable partition does that). Sending it again would double the stored rows: \
-         add the missing ones yourself, then pass --assume-loaded"
+         remove the cause and pass --only-missing, or pass --assume-loaded to go on without them"
     )]
     Short {
         /// The file and the lines of the batch.
@@ -51,6 +51,18 @@ pub enum Error {
         sent: u64,
         /// Rows that the server reported.
         stored: u64,
+    },
+    /// The table does not hold every row of the inputs.
+    #[error("{missing} of {total} rows are not in {table}, first at {}", places.join(", "))]
+    Missing {
+        /// The table.
+        table: String,
+        /// Rows that it lacks.
+        missing: u64,
+        /// Rows that were looked for.
+        total: u64,
+        /// The files and lines of the first twenty.
+        places: Vec<String>,
     },
     /// No connection could be made.
     #[error("cannot connect to {address}: {reason}")]
@@ -94,7 +106,7 @@ impl Error {
     pub fn status(&self) -> u8 {
         match self {
             Self::Input { .. } | Self::Rejected { .. } => 1,
-            Self::Refused { .. } | Self::Short { .. } => 1,
+            Self::Refused { .. } | Self::Short { .. } | Self::Missing { .. } => 1,
             Self::Usage(_) => 2,
             Self::Connect { .. } | Self::Server { .. } | Self::Io { .. } => 3,
             Self::Undecided { .. } => 4,

@@ -16,11 +16,8 @@
 //!
 //! The library prints nothing and never exits. [`LoaderBuilder::observer`] receives progress.
 
-mod batch;
 mod check;
-mod commit;
-mod connection;
-mod dialect;
+mod compare;
 mod encode;
 mod error;
 mod infer;
@@ -29,22 +26,20 @@ mod loader;
 mod mapping;
 mod options;
 mod progress;
-mod receipt;
 mod record;
 mod report;
+mod rerun;
 mod schema;
 mod seed;
 #[cfg(test)]
 mod seeded;
-mod server;
 mod sort;
 mod source;
 mod sql;
 mod status;
+mod target;
 mod value;
 
-pub use crate::connection::{ConnectOptions, Host, SslMode};
-pub use crate::dialect::Dialect;
 pub use crate::error::Error;
 pub use crate::loader::{Loader, LoaderBuilder, ddl};
 pub use crate::options::{Clear, Format, OnDuplicate, Options, Quote, Rerun, Spaces};
@@ -55,6 +50,7 @@ pub use crate::seed::Consent;
 pub use crate::source::Input;
 pub use crate::source::query::Query;
 pub use crate::status::LoadStatus;
+pub use crate::target::{ConnectOptions, Dialect, Host, SslMode};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/fixtures.md")]

@@ -7,49 +7,49 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use crate::connection::ConnectOptions;
-use crate::dialect::Dialect;
+use crate::check::InputSet;
 use crate::error::{Error, Result};
-use crate::infer::{Design, Profiles, design};
-use crate::load::Job;
+use crate::infer::Profiles;
+use crate::load::{self, Job};
 use crate::options::Options;
-use crate::progress::{Event, Watch};
+use crate::progress::{Event, Hooks};
 use crate::report::{Failure, Report};
 use crate::schema::{Table, TableName};
 use crate::seed::{self, Consent};
-use crate::server::Server;
 use crate::source::Input;
-use crate::source::query::{self, Query};
+use crate::source::query::Query;
 use crate::status::{self, LoadStatus};
+use crate::target::{self, ConnectOptions, Design, Dialect, Settings, Store, Target};
 
 /// A pool of connections to one server, and everything that can be done with it.
 pub struct Loader {
-    server: Server,
+    target: Box<dyn Target>,
+    hooks: Hooks,
 }
 
 /// A [`Loader`] with an observer or a cancel flag. [`Loader::builder`] starts one.
 #[must_use]
 pub struct LoaderBuilder {
     options: ConnectOptions,
-    watch: Watch,
+    hooks: Hooks,
 }
 
 impl LoaderBuilder {
     /// Calls `observer` with progress, from any of the loader's threads. Default: nobody.
     pub fn observer(mut self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        self.watch.observer = Some(Arc::new(observer));
+        self.hooks.observer = Some(Arc::new(observer));
         self
     }
 
     /// Once `flag` is set, a load finishes its batches in flight and ends with [`Error::Interrupted`].
     pub fn cancel_flag(mut self, flag: Arc<AtomicBool>) -> Self {
-        self.watch.cancel = flag;
+        self.hooks.cancel = flag;
         self
     }
 
     /// Logs in, and finds out what kind of server it is.
     pub fn connect(self) -> Result<Loader> {
-        Ok(Loader { server: Server::connect(self.options, self.watch)? })
+        Ok(Loader { target: target::connect(self.options, self.hooks.clone())?, hooks: self.hooks })
     }
 }
 
@@ -61,12 +61,12 @@ impl Loader {
 
     /// Starts a loader with more settings than a URL holds.
     pub fn builder(options: ConnectOptions) -> LoaderBuilder {
-        LoaderBuilder { options, watch: Watch::default() }
+        LoaderBuilder { options, hooks: Hooks::default() }
     }
 
     /// The kind of server.
     pub fn dialect(&self) -> Dialect {
-        self.server.dialect()
+        self.target.dialect()
     }
 
     /// Checks every row of the inputs, then loads those that are not in the table yet.
@@ -77,12 +77,35 @@ impl Loader {
         options: &Options,
     ) -> Result<Report, Failure> {
         self.reporting(&table.into(), inputs, options, |name, report| {
-            if let Some(Design { ddl, table }) = self.design_if_missing(name, inputs, options)? {
-                self.check_before_creating(table, inputs, options, report)?;
-                self.server.query(&ddl).map_err(|fault| fault.during(&format!("create {name}")))?;
-                report.note(format!("created the table: {ddl}"));
+            if let Some(design) = self.design_if_missing(name, inputs, options)? {
+                // A refused input leaves no table behind.
+                let mut trial = report.clone();
+                self.on_table(design.table.clone(), inputs, options, |set, store| {
+                    Job::check(set, store, &mut trial).map(drop)
+                })
+                .inspect_err(|_| *report = trial)?;
+                self.target.catalog().create(&design)?;
+                report.note(format!("created the table: {}", design.ddl));
             }
-            Job::new(&self.server, self.server.describe(name)?.0, inputs, options)?.load(report)
+            self.on_table(self.target.describe(name)?, inputs, options, |set, store| {
+                load::load(set, store, report)
+            })
+        })
+    }
+
+    /// Compares the inputs with the table, and writes nothing. Fails with [`Error::Missing`] unless
+    /// every accepted row is there. Where the table keeps one row for each key, only an input's
+    /// last row for a key must be.
+    pub fn verify(
+        &self,
+        table: impl Into<TableName>,
+        inputs: &[Input],
+        options: &Options,
+    ) -> Result<Report, Failure> {
+        self.reporting(&table.into(), inputs, options, |name, report| {
+            self.on_table(self.target.describe(name)?, inputs, options, |set, store| {
+                Job::check(set, store, report)?.verify(report)
+            })
         })
     }
 
@@ -98,25 +121,20 @@ impl Loader {
         self.reporting(&table.into(), inputs, options, |name, report| {
             let planned = self.design_if_missing(name, inputs, options)?.map(|design| design.table);
             let exists = planned.is_none();
-            let table =
-                planned.map_or_else(|| self.server.describe(name).map(|(table, _)| table), Ok)?;
-            let job = Job::new(&self.server, table, inputs, options)?;
-            let checked = job.check(report)?;
-            if exists {
-                job.rehearse(&checked)?;
-            }
-            statements.map_or(Ok(()), |out| job.print(&checked, out))
+            let table = planned.map_or_else(|| self.target.describe(name), Ok)?;
+            self.on_table(table, inputs, options, |set, store| {
+                let job = Job::check(set, store, report)?;
+                if exists {
+                    job.rehearse()?;
+                }
+                statements.map_or(Ok(()), |out| job.print(out))
+            })
         })
     }
 
     /// Reads a query's whole result from another server, as an input for [`Loader::load`].
     pub fn fetch(&self, query: &Query) -> Result<Input> {
-        query::fetch(
-            query,
-            &self.server.dialer.options,
-            self.server.info.zone.as_ref(),
-            &self.server.watch,
-        )
+        target::fetch(query, self.target.features(), &self.hooks)
     }
 
     /// Runs the folder's schema, checks every data file, then empties and loads each table from
@@ -129,7 +147,7 @@ impl Loader {
     ) -> Result<Vec<Report>, Failure> {
         let mut reports = Vec::new();
         match options.validate().and_then(|()| {
-            seed::seed(&self.server, folder.as_ref(), consent, options, &mut reports)
+            seed::seed(&*self.target, &self.hooks, folder.as_ref(), consent, options, &mut reports)
         }) {
             Ok(()) => Ok(reports),
             Err(error) => Err(self.failure(error, reports.pop().unwrap_or_default())),
@@ -142,7 +160,12 @@ impl Loader {
         table: impl Into<TableName>,
         state_dir: Option<&Path>,
     ) -> Result<Vec<LoadStatus>> {
-        status::status(&self.server, &self.server.qualify(&table.into())?, state_dir)
+        status::of_table(&*self.target, &table.into(), state_dir)
+    }
+
+    /// As [`Loader::status`], for every table of the connection's database.
+    pub fn status_of_all(&self, state_dir: Option<&Path>) -> Result<Vec<LoadStatus>> {
+        status::of_database(&*self.target, state_dir)
     }
 
     /// A CREATE TABLE for this server that holds every value of the inputs.
@@ -157,14 +180,8 @@ impl Loader {
 
     fn design(&self, name: &TableName, inputs: &[Input], options: &Options) -> Result<Design> {
         options.validate()?;
-        let profiles = Profiles::read(
-            inputs,
-            options,
-            self.server.dialer.asked_zone().is_some(),
-            &self.server.watch,
-        )?;
-        let backends = self.dialect().has_labels().then(|| self.server.live_backends()).flatten();
-        design(&profiles, self.dialect(), name, backends.unwrap_or(1).clamp(1, 3))
+        let has_zone = self.target.features().asked_zone.is_some();
+        self.target.design(name, &Profiles::read(inputs, options, has_zone, &self.hooks)?.draft()?)
     }
 
     fn design_if_missing(
@@ -173,24 +190,20 @@ impl Loader {
         inputs: &[Input],
         options: &Options,
     ) -> Result<Option<Design>> {
-        (options.create && self.server.show_create(name)?.is_none())
+        (options.create && self.target.catalog().find(name)?.is_none())
             .then(|| self.design(name, inputs, options))
             .transpose()
     }
 
-    /// A refused input leaves no table behind.
-    fn check_before_creating(
+    fn on_table(
         &self,
         table: Table,
         inputs: &[Input],
         options: &Options,
-        report: &mut Report,
+        work: impl FnOnce(&InputSet<'_>, &dyn Store) -> Result<()>,
     ) -> Result<()> {
-        let mut trial = report.clone();
-        Job::new(&self.server, table, inputs, options)?
-            .check(&mut trial)
-            .map(drop)
-            .inspect_err(|_| *report = trial)
+        let store = self.target.open(&table, Settings::new(options))?;
+        work(&InputSet::new(table, inputs, options, self.target.features(), &self.hooks)?, &*store)
     }
 
     fn reporting(
@@ -201,7 +214,7 @@ impl Loader {
         work: impl FnOnce(&TableName, &mut Report) -> Result<()>,
     ) -> Result<Report, Failure> {
         options.validate()?;
-        let (started, name) = (Instant::now(), self.server.qualify(table)?);
+        let (started, name) = (Instant::now(), self.target.catalog().qualify(table)?);
         let mut report = Report::new(&name, inputs, options);
         let outcome = if inputs.is_empty() {
             Err(Error::usage("there is no input to load"))
@@ -218,7 +231,7 @@ impl Loader {
     /// A wait that was cut short reports what it was waiting on; the cause is the cancel flag.
     fn failure(&self, error: Error, report: Report) -> Failure {
         let is_cut_short = matches!(error, Error::Connect { .. } | Error::Server { .. })
-            && self.server.watch.proceed().is_err();
+            && self.hooks.proceed().is_err();
         Failure {
             error: if is_cut_short { Error::Interrupted } else { error },
             report: Box::new(report),
@@ -226,7 +239,7 @@ impl Loader {
     }
 }
 
-/// As [`Loader::ddl`], without a server. On Doris and StarRocks it asks for one replica.
+/// As [`Loader::ddl`], without a server. Where tables have replicas, it asks for one.
 pub fn ddl(
     dialect: Dialect,
     table: impl Into<TableName>,
@@ -234,21 +247,13 @@ pub fn ddl(
     options: &Options,
 ) -> Result<String> {
     options.validate()?;
-    Ok(design(
-        &Profiles::read(inputs, options, false, &Watch::default())?,
-        dialect,
-        &table.into(),
-        1,
-    )?
-    .ddl)
+    let draft = Profiles::read(inputs, options, false, &Hooks::default())?.draft()?;
+    Ok(target::design(dialect, &table.into(), &draft)?.ddl)
 }
 
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader")
-            .field("dialect", &self.dialect())
-            .field("options", &self.server.dialer.options)
-            .finish()
+        f.debug_struct("Loader").field("target", &self.target).finish_non_exhaustive()
     }
 }
 

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::error::{Error, Result};
+use crate::sql::lexer::Syntax;
+use crate::sql::script::Template;
 
 /// How to read, map and write a load. Each field is the command's option of the same name.
 ///
@@ -18,7 +20,7 @@ pub struct Options {
     pub line_delimiter: Option<String>,
     /// Default: the double quote.
     pub quote: Quote,
-    /// An ASCII character that escapes the next one, as in MySQL and Hive dumps. Default: none.
+    /// An ASCII character that escapes the next one, as in database dumps. Default: none.
     pub escape: Option<u8>,
     /// Whether there is a header row. Default: found with the help of the table.
     pub header: Option<bool>,
@@ -54,6 +56,8 @@ pub struct Options {
     pub filter: Option<String>,
     /// The only partitions that rows may go to. Default: any.
     pub partitions: Vec<String>,
+    /// A text column that gets each row's file path. A corrected file then replaces its rows.
+    pub file_column: Option<String>,
 
     /// How many rows may be refused. Default: none, unless a ratio is given.
     pub max_rejects: Option<u64>,
@@ -70,17 +74,19 @@ pub struct Options {
     pub clear: Clear,
     /// Make all of the rows visible at once, or none.
     pub atomic: bool,
-    /// What MySQL does with a row whose key is already there.
+    /// What to do with a row whose key is already there, where the table does not decide that.
     pub on_duplicate: OnDuplicate,
-    /// The most rows in a batch. Default: 10,000 on StarRocks, else 5,000.
+    /// The most rows in a batch. Default: what suits the server.
     pub batch_rows: Option<u64>,
-    /// Batches in flight at once, up to 64. Default: 4 on Doris and StarRocks, else 2.
+    /// Batches in flight at once, up to 64. Default: what suits the server.
     pub connections: Option<usize>,
 
     /// The load's name. Default: the input's.
     pub label: Option<String>,
-    /// How to treat the receipts of earlier runs.
+    /// What decides which rows are loaded already.
     pub rerun: Rerun,
+    /// End the load as [`Loader::verify`](crate::Loader::verify) does.
+    pub verify: bool,
     /// Where the journals are kept. Default: `rowferry` in the platform's state folder.
     pub state_dir: Option<PathBuf>,
 }
@@ -124,6 +130,12 @@ impl Options {
         match faults.iter().find(|(found, _)| *found) {
             Some((_, fault)) => Err(Error::usage(*fault)),
             None => Ok(()),
+        }?;
+        match &self.clear {
+            Clear::Statement { sql, params } => {
+                Template::parse("--clear", sql, Syntax::Backslashes, params).map(drop)
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -214,7 +226,7 @@ pub enum Clear {
     },
 }
 
-/// What MySQL and MariaDB do with a row whose key is already in the table.
+/// What to do with a row whose key is already in the table.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnDuplicate {
     /// Refuse the batch.
@@ -226,14 +238,19 @@ pub enum OnDuplicate {
     Skip,
 }
 
-/// How to treat the receipts of earlier runs.
+/// What decides which rows are loaded already.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rerun {
-    /// Load what is missing, and stop if the evidence does not settle what that is.
+    /// The receipts and the table, which must agree. Otherwise the load stops.
     #[default]
     Careful,
-    /// Load everything once more.
+    /// Nothing: load every row once more.
     Again,
-    /// Trust the receipts and the rows found, and load the rest.
+    /// Either: skip a row that has a receipt or is in the table.
     AssumeLoaded,
+    /// The table alone: load exactly the rows that it lacks.
+    OnlyMissing,
+    /// The receipts alone, unless the table is empty.
+    NoCompare,
 }

@@ -27,13 +27,18 @@ pub enum Event<'a> {
         /// Bytes in all inputs.
         total_bytes: u64,
     },
+    /// The comparison with the table has read this much.
+    Comparing {
+        /// Rows read, of the table and then of the inputs.
+        rows: u64,
+    },
     /// This much has been committed.
     Sending {
         /// Rows committed.
         rows: u64,
-        /// Bytes of SQL committed.
+        /// Bytes of values committed.
         bytes: u64,
-        /// Bytes of SQL to commit.
+        /// Bytes of values to commit.
         total_bytes: u64,
     },
     /// A batch was committed.
@@ -50,12 +55,12 @@ pub enum Event<'a> {
 pub(crate) type Observer = dyn Fn(Event<'_>) + Send + Sync;
 
 #[derive(Clone, Default)]
-pub(crate) struct Watch {
+pub(crate) struct Hooks {
     pub(crate) observer: Option<Arc<Observer>>,
     pub(crate) cancel: Arc<AtomicBool>,
 }
 
-impl Watch {
+impl Hooks {
     pub(crate) fn tell(&self, event: Event<'_>) {
         if let Some(observer) = &self.observer {
             observer(event);
@@ -66,34 +71,34 @@ impl Watch {
         if self.cancel.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
-    pub(crate) fn patience(&self, limit: Duration) -> Patience<'_> {
+    pub(crate) fn backoff(&self, limit: Duration) -> Backoff<'_> {
         let delays = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(20))
             .with_max_delay(Duration::from_secs(3))
             .with_jitter()
             .without_max_times()
             .build();
-        Patience { watch: self, delays, limit, first_wait: None }
+        Backoff { hooks: self, delays, limit, first_wait: None }
     }
 }
 
 /// Back-off between the tries of one thing. The limit counts from the first wait.
-pub(crate) struct Patience<'a> {
-    watch: &'a Watch,
+pub(crate) struct Backoff<'a> {
+    hooks: &'a Hooks,
     delays: ExponentialBackoff,
     limit: Duration,
     first_wait: Option<Instant>,
 }
 
-impl Patience<'_> {
+impl Backoff<'_> {
     /// Sleeps before the next try, or returns false because the time is up.
     pub(crate) fn wait(&mut self, reason: &str) -> Result<bool> {
         let waited = self.first_wait.get_or_insert_with(Instant::now).elapsed();
         let Some(left) = self.limit.checked_sub(waited) else { return Ok(false) };
-        self.watch.tell(Event::Waiting(reason));
+        self.hooks.tell(Event::Waiting(reason));
         let until = Instant::now() + self.delays.next().unwrap_or(left).min(left);
         while let Some(left) = until.checked_duration_since(Instant::now()) {
-            self.watch.proceed()?;
+            self.hooks.proceed()?;
             thread::sleep(left.min(Duration::from_millis(50)));
         }
         Ok(true)

@@ -28,6 +28,12 @@ pub struct Report {
     pub rejected_rows: u64,
     /// Rows that the filter left out.
     pub unselected_rows: u64,
+    /// Whether the table was compared with every row, so that the next two counts hold.
+    pub is_verified: bool,
+    /// Rows of the inputs that the table lacks.
+    pub missing_rows: u64,
+    /// Further copies of the inputs' rows that the table holds.
+    pub surplus_rows: u64,
     /// Bytes in the inputs.
     pub bytes: u64,
     /// Transactions that this run committed.

@@ -57,26 +57,36 @@ pub(crate) struct Table {
     pub(crate) name: TableName,
     pub(crate) columns: Vec<Column>,
     pub(crate) model: Model,
-    /// MySQL's unique keys, the primary one first, or the key by which rows merge.
+    /// The unique keys, the primary one first, or the key by which rows merge.
     pub(crate) keys: Vec<Vec<usize>>,
-    /// A foreign key points at the table itself, so a row may need an earlier one.
-    pub(crate) references_itself: bool,
+    pub(crate) foreign_keys: Vec<ForeignKey>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ForeignKey {
+    pub(crate) columns: Vec<String>,
+    pub(crate) parent: TableName,
+    pub(crate) parent_columns: Vec<String>,
 }
 
 /// What the table does with a row whose key it already holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Model {
-    /// Keeps both, or, with a MySQL unique key, refuses the second.
+    /// Keeps both, or, with a unique key, refuses the second.
     Append,
     Unique,
     /// As `Unique`, but a sequence column picks the winner.
     Sequenced,
-    /// As `Unique`, but a subset of the columns would be a partial update (StarRocks).
+    /// As `Unique`, but a subset of the columns would be a partial update.
     Primary,
     Aggregate,
 }
 
 impl Table {
+    pub(crate) fn references(&self, parent: &TableName) -> bool {
+        self.foreign_keys.iter().any(|key| key.parent == *parent)
+    }
+
     pub(crate) fn column_named(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.folded_name == name)
     }
@@ -100,8 +110,9 @@ pub(crate) struct Column {
     pub(crate) declared: String,
     pub(crate) ty: Type,
     pub(crate) nullable: bool,
-    /// The SQL for a value that the input lacks; `None` if the column must be given one.
-    pub(crate) fill: Option<&'static str>,
+    pub(crate) fill: Fill,
+    /// How the target asks for a default or generated value.
+    pub(crate) fill_keyword: &'static str,
     pub(crate) auto_increment: bool,
     pub(crate) generated: bool,
     pub(crate) invisible: bool,
@@ -116,18 +127,25 @@ impl Column {
             declared: declared.to_owned(),
             ty,
             nullable,
-            fill: nullable.then_some("NULL"),
+            fill: if nullable { Fill::Null } else { Fill::Required },
+            fill_keyword: "",
             auto_increment: false,
             generated: false,
             invisible: false,
             replaces: Replaces::Never,
         }
     }
+}
 
-    /// Whether the server, not the input, chooses the value behind this cell.
-    pub(crate) fn leaves_to_server(&self, cell: &str) -> bool {
-        self.fill == Some(cell) && (cell != "NULL" || self.auto_increment)
-    }
+/// What a column gets where the input lacks a value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Fill {
+    Required,
+    Null,
+    /// A constant, as its cell.
+    Default(String),
+    /// An id, the time of day, or any other value that the client cannot know.
+    Generated,
 }
 
 /// Whether a later row's value replaces an earlier one's in an aggregate table.
@@ -141,7 +159,7 @@ pub(crate) enum Replaces {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Type {
     Boolean,
-    /// `boolean` marks MySQL's `tinyint(1)` and `bit(1)`, which also take the boolean words.
+    /// `boolean` marks `tinyint(1)` and `bit(1)`, which also take the boolean words.
     Integer {
         min: i128,
         max: i128,
@@ -149,11 +167,13 @@ pub(crate) enum Type {
     },
     Year,
     Decimal(Digits),
-    /// `digits` is MySQL's `float(m,d)`.
     Float {
         single: bool,
         unsigned: bool,
+        /// Those of `float(m,d)`.
         digits: Option<Digits>,
+        /// Set where the server prints fewer digits than it keeps.
+        printed_digits: Option<u8>,
     },
     Date,
     DateTime {
@@ -170,11 +190,11 @@ pub(crate) enum Type {
     },
     Enum(Vec<String>),
     Set(Vec<String>),
-    /// `verbatim` is MariaDB's JSON, which is kept as text.
+    /// `verbatim` is set where the document is kept as text.
     Json {
         verbatim: bool,
     },
-    /// `parsed` is set where a plain string would be stored as a string (newest Doris).
+    /// `parsed` is set where a plain string would be stored as a string.
     Variant {
         parsed: bool,
     },
@@ -185,7 +205,10 @@ pub(crate) enum Type {
     Map(Box<Type>, Box<Type>),
     Struct(Vec<(String, Type)>),
     /// BITMAP, HLL, spatial and unknown types: only a computed column can fill them.
-    Opaque,
+    Opaque {
+        /// One that makes such a value, for the message.
+        function: &'static str,
+    },
 }
 
 impl Type {
@@ -195,6 +218,16 @@ impl Type {
 
     pub(crate) fn is_number(&self) -> bool {
         matches!(self, Self::Integer { .. } | Self::Year | Self::Decimal(_) | Self::Float { .. })
+    }
+
+    pub(crate) fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
+    }
+
+    /// Whether servers and their versions differ in how they print it.
+    pub(crate) fn is_printed_freely(&self) -> bool {
+        self.is_nested()
+            || matches!(self, Self::Json { .. } | Self::DateTime { zone: Zone::Offset, .. })
     }
 
     pub(crate) fn is_date(&self) -> bool {
@@ -214,9 +247,9 @@ pub(crate) struct Digits {
 pub(crate) enum Zone {
     /// Stores the clock reading.
     None,
-    /// MySQL's TIMESTAMP: read in the session's zone, up to this Unix second.
+    /// Read in the session's zone, up to this Unix second.
     Session { last_second: i64 },
-    /// Doris's TIMESTAMPTZ: takes an offset.
+    /// Takes an offset.
     Offset,
 }
 
@@ -232,7 +265,7 @@ pub(crate) struct Text {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Charset {
     Utf8,
-    /// MySQL's three-byte `utf8`.
+    /// UTF-8 of up to three bytes.
     Utf8Basic,
     Ascii,
     Ucs2,

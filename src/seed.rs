@@ -5,17 +5,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use crate::dialect::Dialect;
+use crate::check::InputSet;
 use crate::error::{Error, Result};
 use crate::load::Job;
 use crate::options::{Clear, Options};
+use crate::progress::Hooks;
 use crate::report::Report;
-use crate::schema::TableName;
-use crate::server::Server;
+use crate::schema::{Table, TableName};
 use crate::source::Input;
-use crate::sql::definition::ForeignKey;
 use crate::sql::lexer::{self, Syntax};
 use crate::sql::script;
+use crate::target::{Catalog, Settings, Target};
 
 /// Whether a seed may empty tables in a database whose name does not mark it as disposable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,10 +74,8 @@ fn fixtures(folder: &Path) -> Result<BTreeMap<String, (Vec<Input>, bool)>> {
     Ok(tables)
 }
 
-fn schema(folder: &Path, dialect: Dialect) -> Result<Option<Schema>> {
-    let own =
-        if dialect.has_labels() { dialect.to_string().to_lowercase() } else { "mysql".to_owned() };
-    let Some(path) = [format!("schema.{own}.sql"), "schema.sql".to_owned()]
+fn schema(folder: &Path, preferred: &str) -> Result<Option<Schema>> {
+    let Some(path) = [preferred, "schema.sql"]
         .map(|name| folder.join(name))
         .into_iter()
         .find(|path| path.exists())
@@ -86,7 +84,7 @@ fn schema(folder: &Path, dialect: Dialect) -> Result<Option<Schema>> {
     };
     let text = fs::read_to_string(&path).map_err(|cause| unreadable(&path, cause))?;
     Ok(Some(Schema {
-        statements: script::statements(text.trim_start_matches('\u{feff}'), Syntax::MySql),
+        statements: script::statements(text.trim_start_matches('\u{feff}'), Syntax::Backslashes),
         path,
     }))
 }
@@ -104,36 +102,21 @@ impl Schema {
                 })
         })
     }
-
-    fn run(&self, server: &Server) -> Result<()> {
-        let mut session = server.session().map_err(|fault| fault.during("connect"))?;
-        session.retire();
-        for (line, sql) in &self.statements {
-            match session.execute(sql) {
-                // So that a plain CREATE can be seeded twice.
-                Err(fault) if fault.says(&["already exists", "duplicate key name"]) => {}
-                Err(fault) if fault.code().is_some() => {
-                    return Err(Error::input(format!("{}:{line}", self.path.display()), fault));
-                }
-                done => {
-                    _ =
-                        done.map_err(|fault| fault.during(&format!("run {}", self.path.display())))?
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
-fn check_consent(server: &Server, database: &str, is_emptied: impl Fn(&str) -> bool) -> Result<()> {
+fn check_consent(
+    catalog: &dyn Catalog,
+    database: &str,
+    is_emptied: impl Fn(&str) -> bool,
+) -> Result<()> {
     if database.split(|c: char| !c.is_alphabetic()).any(|word| {
         ["test", "dev", "ci", "fixture"].iter().any(|safe| safe.eq_ignore_ascii_case(word))
     }) {
         return Ok(());
     }
     let mut at_risk = Vec::new();
-    for table in tables(server, database)?.into_iter().filter(|table| is_emptied(table)) {
-        if server.holds_rows(&TableName::qualified(database, &table))? != Some(false) {
+    for table in catalog.tables(database)?.into_iter().filter(|table| is_emptied(table)) {
+        if catalog.holds_rows(&TableName::qualified(database, &table))? != Some(false) {
             at_risk.push(table);
         }
     }
@@ -146,19 +129,11 @@ fn check_consent(server: &Server, database: &str, is_emptied: impl Fn(&str) -> b
     }
 }
 
-fn tables(server: &Server, database: &str) -> Result<Vec<String>> {
-    server.tables(database).map_err(|fault| fault.during(&format!("list the tables of {database}")))
-}
-
 /// Parents before children. Tables that reference each other, or themselves, are marked, as
 /// their keys can be checked only once all are loaded.
-fn in_order(names: &[TableName], keys: &[Vec<ForeignKey>]) -> Vec<(usize, bool)> {
-    let (mut left, mut order): (Vec<usize>, _) = ((0..names.len()).collect(), Vec::new());
-    let references = |child: usize, parent: usize| {
-        keys[child].iter().any(|key| {
-            key.parent == names[parent] || key.parent == TableName::bare(&names[parent].table)
-        })
-    };
+fn in_order(tables: &[Table]) -> Vec<(usize, bool)> {
+    let (mut left, mut order): (Vec<usize>, _) = ((0..tables.len()).collect(), Vec::new());
+    let references = |child: usize, parent: usize| tables[child].references(&tables[parent].name);
     while !left.is_empty() {
         let ready = left.iter().position(|child| {
             left.iter().all(|parent| parent == child || !references(*child, *parent))
@@ -171,27 +146,27 @@ fn in_order(names: &[TableName], keys: &[Vec<ForeignKey>]) -> Vec<(usize, bool)>
 
 /// Adds a report to `reports` for each table that it reaches. On failure the last is that table's.
 pub(crate) fn seed(
-    server: &Server,
+    target: &dyn Target,
+    hooks: &Hooks,
     folder: &Path,
     consent: Consent,
     options: &Options,
     reports: &mut Vec<Report>,
 ) -> Result<()> {
-    let database = server
-        .dialer
-        .options
-        .database
-        .as_deref()
+    let catalog = target.catalog();
+    let database = catalog
+        .database()
         .ok_or_else(|| Error::usage("seed needs a database; name it in the URL or with -D"))?;
-    let (mut fixtures, schema) = (fixtures(folder)?, schema(folder, server.dialect())?);
+    let (mut fixtures, schema) =
+        (fixtures(folder)?, schema(folder, target.features().schema_file)?);
     if consent != Consent::Given {
         let is_seeded = |table: &str| fixtures.keys().any(|name| name.eq_ignore_ascii_case(table));
-        check_consent(server, database, |table| {
+        check_consent(catalog, database, |table| {
             is_seeded(table) || schema.as_ref().is_some_and(|schema| schema.may_empty(table))
         })?;
     }
-    schema.iter().try_for_each(|schema| schema.run(server))?;
-    let existing = tables(server, database)?;
+    schema.iter().try_for_each(|schema| catalog.run_schema(&schema.path, &schema.statements))?;
+    let existing = catalog.tables(database)?;
     fixtures.retain(|name, (_, is_data)| *is_data || existing.contains(name));
     if fixtures.is_empty() && schema.is_none() {
         return Err(Error::usage(format!(
@@ -201,39 +176,45 @@ pub(crate) fn seed(
     }
 
     let options = Options { clear: Clear::Truncate, atomic: false, label: None, ..options.clone() };
-    let (mut jobs, mut names, mut keys) = (Vec::new(), Vec::new(), Vec::new());
-    for (name, (inputs, _)) in &fixtures {
-        let (table, foreign_keys) = server.describe(&server.qualify(&TableName::bare(name))?)?;
-        names.push(table.name.clone());
-        keys.push(foreign_keys);
-        jobs.push((Job::new(server, table, inputs, &options)?, inputs));
+    let describe = |name| target.describe(&catalog.qualify(&TableName::bare(name))?);
+    let tables = fixtures.keys().map(describe).collect::<Result<Vec<_>>>()?;
+    let inputs: Vec<&Vec<Input>> = fixtures.values().map(|(inputs, _)| inputs).collect();
+    let mut opened = Vec::new();
+    for (index, is_cyclic) in in_order(&tables) {
+        let emptied_with = tables.iter().map(|table| table.name.clone()).collect();
+        let settings = Settings { options: &options, defers_foreign_keys: is_cyclic, emptied_with };
+        let set = InputSet::new(
+            tables[index].clone(),
+            inputs[index],
+            &options,
+            target.features(),
+            hooks,
+        )?;
+        opened.push((set, target.open(&tables[index], settings)?, is_cyclic));
     }
-    let mut steps = Vec::new();
-    for (index, is_cyclic) in in_order(&names, &keys) {
-        let (job, inputs) = &mut jobs[index];
-        (job.checks_parents, job.emptied_with) = (!is_cyclic, names.clone());
-        let started = Instant::now();
-        let report = reports.push_mut(Report::new(&names[index], inputs, &options));
-        let checked = job.check(report)?;
-        job.rehearse(&checked)?;
-        server.check_unreferenced(&names[index], &names)?;
-        report.elapsed = started.elapsed();
-        steps.push((index, checked));
+    let mut jobs = Vec::new();
+    for (set, store, _) in &opened {
+        let report = reports.push_mut(Report::new(&set.table().name, set.inputs, &options));
+        jobs.push(timed(report, |report| {
+            Job::check(set, &**store, report).and_then(|job| job.foresee().map(|()| job))
+        })?);
     }
-    let mut checked_reports = std::mem::take(reports);
-    for (index, _) in steps.iter().rev() {
-        let book = jobs[*index].0.book()?;
-        book.make_writable()?;
-        book.outwait_all()?;
-        jobs[*index].0.clear()?;
+    let mut checked = std::mem::take(reports);
+    for (job, report) in jobs.iter().zip(&mut checked).rev() {
+        timed(report, |report| job.empty(report))?;
     }
-    for ((index, checked), report) in steps.iter().zip(checked_reports.drain(..)) {
-        let (job, started, report) = (&jobs[*index].0, Instant::now(), reports.push_mut(report));
-        job.write(&job.book()?, checked, true, report)?;
-        report.elapsed += started.elapsed();
+    for (job, report) in jobs.iter().zip(checked) {
+        timed(reports.push_mut(report), |report| job.refill(report))?;
     }
-    let unchecked = (0..jobs.len()).filter(|index| !jobs[*index].0.checks_parents);
-    unchecked
-        .flat_map(|index| keys[index].iter().map(move |key| (index, key)))
-        .try_for_each(|(index, key)| server.check_parents(&names[index], key))
+    opened
+        .iter()
+        .filter(|(.., is_cyclic)| *is_cyclic)
+        .try_for_each(|(_, store, _)| store.check_parents())
+}
+
+fn timed<T>(report: &mut Report, work: impl FnOnce(&mut Report) -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    let outcome = work(report);
+    report.elapsed += started.elapsed();
+    outcome
 }

@@ -1,23 +1,27 @@
 //! What is known of a table's loads, without waiting for one that is running.
 
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-use crate::error::Result;
-use crate::load::book::{journal_of, listing_of};
-use crate::receipt::history::{Load, State};
-use crate::receipt::listing::news;
+use crate::error::{Error, Result};
+use crate::rerun::history::{History, Load, State};
+use crate::rerun::label::LoadId;
 use crate::schema::TableName;
-use crate::server::Server;
+use crate::target::Target;
 
 /// One load of a table.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LoadStatus {
+    /// The table, with its database.
+    pub table: String,
     /// Its label, or its input's name.
     pub name: String,
-    /// 0 for a name's first load; for a later one, when it began, in milliseconds since 1970.
+    /// Greater for each later load of the name: 0, or a time in milliseconds since 1970.
     pub generation: u64,
-    /// Rows that are known to be committed.
+    /// When it last ran. A load that only the server's labels tell of has no time.
+    pub ran_at: Option<SystemTime>,
+    /// Rows that are known to be committed, or that were found in the table.
     pub rows: u64,
     /// Batches that are known to be committed.
     pub batches: u64,
@@ -29,56 +33,72 @@ pub struct LoadStatus {
     pub short_batches: u64,
 }
 
-fn summarize(load: &Load) -> LoadStatus {
-    let name = load.name.clone().unwrap_or_else(|| load.id.stem.clone());
-    let (generation, finished) = (load.id.generation.stamp, load.is_finished());
+fn summarize(table: &TableName, history: &History, id: &LoadId, load: &Load) -> LoadStatus {
+    let attempts =
+        history.attempts.values().filter(|it| it.receipts.iter().any(|label| label.load == *id));
     let mut status = LoadStatus {
-        name,
-        generation,
+        table: table.to_string(),
+        name: load.name.to_string(),
+        generation: id.stamp,
+        ran_at: (load.at > 0)
+            .then(|| SystemTime::UNIX_EPOCH + Duration::from_secs(load.at.unsigned_abs())),
         rows: 0,
         batches: 0,
-        finished,
-        in_doubt: Vec::new(),
+        finished: load.whole().is_some(),
+        in_doubt: attempts.map(|attempt| attempt.label.clone()).collect(),
         short_batches: 0,
     };
-    for receipt in load.receipts() {
-        match &receipt.state {
+    for receipt in &load.receipts {
+        match receipt.state {
             State::Loaded { batches } => {
-                (status.rows, status.batches) =
-                    (status.rows + receipt.label.rows, status.batches + batches)
+                status.rows += receipt.rows;
+                status.batches += u64::from(batches);
             }
             State::Short { .. } => status.short_batches += 1,
-            State::InDoubt { sent_as } => status.in_doubt.push(sent_as.clone()),
         }
     }
-    status.in_doubt.dedup();
+    status.finished &= status.in_doubt.is_empty() && status.short_batches == 0;
     status
 }
 
-pub(crate) fn status(
-    server: &Server,
+fn loads(
+    target: &dyn Target,
     table: &TableName,
     state_dir: Option<&Path>,
 ) -> Result<Vec<LoadStatus>> {
-    let table = server.show_create(table)?.map_or_else(
-        || server.describe(table).map(|(table, _)| table.name),
-        |(name, _)| Ok(name),
-    )?;
-    let history = if server.dialect().has_labels() {
-        let mut history = journal_of(server, &table, state_dir)?.read()?;
-        news(&history, &listing_of(server, &table), 0, 0)
-            .into_iter()
-            .for_each(|entry| history.apply(entry));
-        history
-    } else {
-        server.read_ledger(&table, false)?.unwrap_or_default()
-    };
-    let mut loads: Vec<LoadStatus> = history
-        .loads
-        .values()
-        .filter(|load| load.receipts().next().is_some())
-        .map(summarize)
-        .collect();
+    let history = target.history(table, state_dir)?;
+    let mut loads: Vec<_> =
+        history.loads.iter().map(|(id, load)| summarize(table, &history, id, load)).collect();
+    loads.retain(|load| load.rows + load.short_batches > 0 || !load.in_doubt.is_empty());
     loads.sort_by(|a, b| (&a.name, a.generation).cmp(&(&b.name, b.generation)));
     Ok(loads)
+}
+
+pub(crate) fn of_table(
+    target: &dyn Target,
+    table: &TableName,
+    state_dir: Option<&Path>,
+) -> Result<Vec<LoadStatus>> {
+    let name = target.catalog().qualify(table)?;
+    // Describing a table that is missing gives the fitting complaint.
+    let name = target
+        .catalog()
+        .find(&name)?
+        .map_or_else(|| target.describe(&name).map(|it| it.name), Ok)?;
+    loads(target, &name, state_dir)
+}
+
+pub(crate) fn of_database(
+    target: &dyn Target,
+    state_dir: Option<&Path>,
+) -> Result<Vec<LoadStatus>> {
+    let database = target
+        .catalog()
+        .database()
+        .ok_or_else(|| Error::usage("status needs --table, or a database in the URL or with -D"))?;
+    let mut all = Vec::new();
+    for table in target.catalog().tables(database)? {
+        all.extend(loads(target, &TableName::qualified(database, table), state_dir)?);
+    }
+    Ok(all)
 }

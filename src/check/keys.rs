@@ -1,108 +1,113 @@
 //! What the input's keys mean for writing: a repeat that would be refused, or an order to keep.
 
 use super::repeats::{Place, Repeats};
-use crate::dialect::Dialect;
-use crate::encode::{Row, RowEncoder};
+use crate::encode::{self, CellKind, Cells};
 use crate::error::Result;
-use crate::mapping::Origin;
 use crate::options::OnDuplicate;
 use crate::schema::{Model, Replaces, Table, Type};
 use crate::source::Input;
+use crate::target::Features;
 
-/// How rows bear on each other.
+/// How rows bear on each other, and on those in the table.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Order {
+    /// A row may take the place of another, rather than stand beside it or be refused.
+    pub(crate) merges: bool,
+    /// The key by which the load upserts: one that every row supplies whole, without NULL.
+    pub(crate) upsert_key: Option<usize>,
     /// A later row may replace an earlier one.
     pub(crate) keys_repeat: bool,
-    /// Some row does not itself give the value of the table's first key.
-    pub(crate) lacks_key: bool,
-    /// Some row leaves its auto-increment value to the server.
-    pub(crate) generates_ids: bool,
+    /// Rows whose keys differ to the client may still meet, by a collation or a second key.
+    pub(crate) keys_collide: bool,
     /// Batches must be committed one after another.
     pub(crate) serial: bool,
 }
 
-/// A column of a key, with its cell in a row and whether that cell is an expression.
-type KeyCell = (usize, Option<usize>, bool);
-
-pub(super) struct KeyWatch<'a> {
+pub(super) struct KeyTracker<'a> {
     table: &'a Table,
-    dialect: Dialect,
-    /// Whether the server merges rows of one key, rather than refusing the second.
-    merges: bool,
+    features: &'a Features,
     repeats: Repeats,
-    keys: Vec<Vec<KeyCell>>,
-    id: Option<KeyCell>,
+    /// For each column of the table, its cell in the rows of the input at hand.
+    cells: Vec<Option<usize>>,
+    /// For each key that matters, whether every row so far has supplied it.
+    supplied: Vec<bool>,
+    id: Option<usize>,
+    generates_ids: bool,
     value: String,
     order: Order,
 }
 
-impl<'a> KeyWatch<'a> {
+impl<'a> KeyTracker<'a> {
     pub(super) fn new(
         table: &'a Table,
-        dialect: Dialect,
+        features: &'a Features,
         on_duplicate: OnDuplicate,
         hashed: bool,
     ) -> Self {
-        let repeats = if hashed {
-            Repeats::Hashed(Default::default())
-        } else {
-            Repeats::Ascending(vec![String::new(); table.keys.len()])
+        let repeats = match hashed {
+            true => Repeats::Hashed(Default::default()),
+            false => Repeats::Ascending(vec![String::new(); table.keys.len()]),
         };
-        let merges = table.model != Model::Append || on_duplicate != OnDuplicate::Error;
+        let merges = !table.keys.is_empty()
+            && (table.model != Model::Append || on_duplicate != OnDuplicate::Error);
+        // Sums, minimums and the like come out the same in any order.
+        let keys_matter = table.model != Model::Aggregate
+            || table.columns.iter().any(|column| column.replaces != Replaces::Never);
         Self {
             table,
-            dialect,
-            merges,
+            features,
             repeats,
-            keys: Vec::new(),
-            id: None,
+            cells: Vec::new(),
+            supplied: vec![true; if keys_matter { table.keys.len() } else { 0 }],
+            id: table.columns.iter().position(|column| column.auto_increment),
+            generates_ids: false,
             value: String::new(),
-            order: Order::default(),
+            order: Order { merges, ..Order::default() },
         }
     }
 
-    pub(super) fn start_input(&mut self, encoder: &RowEncoder<'_>) {
-        let columns = &self.table.columns;
-        let cell = |column: usize| {
-            let is_computed = matches!(encoder.mapping.origins[column], Origin::Computed(_));
-            (column, encoder.columns.iter().position(|listed| *listed == column), is_computed)
-        };
-        // Sums, minimums and the like come out the same in any order.
-        let matters = self.table.model != Model::Aggregate
-            || columns.iter().any(|column| column.replaces != Replaces::Never);
-        self.keys = self
-            .table
-            .keys
-            .iter()
-            .filter(|_| matters)
-            .map(|key| key.iter().copied().map(cell).collect())
-            .collect();
-        self.id = columns.iter().position(|column| column.auto_increment).map(cell);
+    /// `columns` are those that the input's rows have cells for.
+    pub(super) fn start_input(&mut self, columns: &[usize]) {
+        self.cells = vec![None; self.table.columns.len()];
+        columns.iter().enumerate().for_each(|(cell, column)| self.cells[*column] = Some(cell));
     }
 
     /// False if the pass must start again with hashed keys.
     #[inline]
-    pub(super) fn add(&mut self, row: &Row, place: Place) -> Result<bool> {
+    pub(super) fn add(&mut self, row: &Cells, place: Place) -> Result<bool> {
         let columns = &self.table.columns;
-        let text = |(column, cell, _): &KeyCell| {
-            cell.map_or(columns[*column].fill.unwrap_or("DEFAULT"), |cell| row.cell(cell))
+        let known_cell = |column: usize| {
+            let unlisted =
+                || encode::filling(&columns[column]).filter(|_| !columns[column].generated);
+            self.cells[column]
+                .map(|cell| row.get(cell))
+                .or_else(unlisted)
+                .filter(|cell| cell.is_known())
         };
-        self.order.generates_ids |=
-            self.id.is_some_and(|id| columns[id.0].leaves_to_server(text(&id)));
-        'keys: for (index, key) in self.keys.iter().enumerate() {
+        self.generates_ids |= self.id.is_some_and(|id| known_cell(id).is_none());
+        'keys: for (index, is_supplied) in self.supplied.iter_mut().enumerate() {
             self.value.clear();
-            for cell in key {
-                let (column, text) = (&columns[cell.0], text(cell));
-                let is_unknown = cell.2 || column.generated || column.leaves_to_server(text);
-                self.order.keys_repeat |= is_unknown && (cell.2 || !column.auto_increment);
-                // On MySQL, a NULL repeats no key.
-                if is_unknown || (text == "NULL" && !self.dialect.has_labels()) {
-                    self.order.lacks_key |= index == 0;
-                    continue 'keys;
+            for &column in &self.table.keys[index] {
+                let cell = known_cell(column);
+                *is_supplied &= cell.is_some_and(|cell| cell.kind == CellKind::Value);
+                match cell {
+                    // NULL repeats no unique key, though a table that merges rows takes it as a value.
+                    Some(cell)
+                        if cell.kind == CellKind::Null && self.table.model == Model::Append =>
+                    {
+                        continue 'keys;
+                    }
+                    Some(cell) if cell.kind == CellKind::Null => self.value.push('\u{2}'),
+                    Some(cell) if cell.text.contains(['\0', '\u{2}']) => {
+                        self.value += &format!("\u{2}{:?}", cell.text)
+                    }
+                    Some(cell) => self.value.push_str(cell.text),
+                    None => {
+                        self.order.keys_repeat |= !columns[column].auto_increment;
+                        continue 'keys;
+                    }
                 }
-                self.value.push_str(text);
-                self.value.push(',');
+                self.value.push('\0');
             }
             if !self.repeats.add(index, &self.value, place)? {
                 return Ok(false);
@@ -112,23 +117,31 @@ impl<'a> KeyWatch<'a> {
     }
 
     pub(super) fn finish(self, inputs: &[Input]) -> Result<Order> {
-        let Self { table, mut order, .. } = self;
+        let Self { table, features, mut order, .. } = self;
         let repeat = self.repeats.first()?;
-        if let (Some(((input, line), (first_input, first_line))), false) = (repeat, self.merges) {
+        if let (Some(((input, line), (first_input, first_line))), false) = (repeat, order.merges) {
             let reason = format!(
                 "repeats the unique key of {}:{first_line}; remove one of the two, or pass --on-duplicate update or skip",
                 inputs[first_input]
             );
             return Err(inputs[input].fault(line, reason));
         }
-        order.keys_repeat = self.merges && (order.keys_repeat || repeat.is_some());
-        // MySQL's collations make unequal text equal, and rows can meet through a second key.
-        let is_text = |column: &usize| matches!(table.columns[*column].ty, Type::Text(_));
-        let may_collide =
-            self.merges && (table.keys.len() > 1 || table.keys.iter().flatten().any(is_text));
+        let upserts = order.merges && table.model != Model::Aggregate;
+        order.upsert_key = self.supplied.iter().position(|is_supplied| upserts && *is_supplied);
+        order.keys_repeat = order.merges && (order.keys_repeat || repeat.is_some());
+        let is_loose = |column: &usize| {
+            matches!(
+                table.columns[*column].ty,
+                Type::Text(_) | Type::Binary { .. } | Type::Float { .. }
+            )
+        };
+        order.keys_collide = order.merges
+            && features.has_collations
+            && (table.keys.len() > 1 || table.keys.iter().flatten().any(is_loose));
         order.serial = order.keys_repeat
-            || (!self.dialect.has_labels()
-                && (may_collide || order.generates_ids || table.references_itself));
+            || order.keys_collide
+            || (self.generates_ids && features.numbers_ids_in_order)
+            || table.references(&table.name);
         Ok(order)
     }
 }

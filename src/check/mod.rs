@@ -1,97 +1,91 @@
 //! The checking pass: reads every input whole, and writes nothing to the server.
 
+pub(crate) mod bounds;
+mod digests;
+pub(crate) mod index;
+mod inputs;
 mod keys;
-pub(crate) mod outline;
 mod rejects;
 mod repeats;
-pub(crate) mod sample;
 
 use std::sync::atomic::Ordering;
 
-use self::keys::KeyWatch;
+use rustc_hash::FxHashSet;
+
+use self::bounds::ColumnValues;
+use self::digests::ColumnDigests;
+use self::index::{IndexBuilder, InputIndex};
+pub(crate) use self::inputs::InputSet;
+use self::keys::KeyTracker;
 pub(crate) use self::keys::Order;
-use self::outline::{Drawing, Outline};
 use self::rejects::RejectFiles;
-use self::sample::{Sample, Sampler, Scatter};
-use crate::connection::ServerInfo;
-use crate::dialect::Caps;
-use crate::encode::{Row, RowEncoder, Shaper};
+use crate::encode::{self, Cells, RowEncoder};
 use crate::error::{Error, Result, shown};
-use crate::options::Options;
-use crate::progress::{Event, Watch};
+use crate::options::OnDuplicate;
+use crate::progress::Event;
 use crate::record::Halt;
 use crate::report::{Reject, Report};
-use crate::source::{Input, Opener, Source};
+use crate::source::Input;
 use crate::value::spelling::{Reading, Verdict};
 
 /// What the checking pass learnt of one input.
 #[derive(Debug, Default)]
 pub(crate) struct Survey {
-    pub(crate) outline: Outline,
-    /// In order of position: the first and last row of every batch, and a few between.
-    pub(crate) samples: Vec<Sample>,
-    /// The positions of rows that were refused for their size alone.
-    pub(crate) oversized: Vec<u64>,
-    /// By column.
-    pub(crate) readings: Vec<Option<Reading>>,
+    pub(crate) index: InputIndex,
+    /// For each column of the table, whether any record gave it a value.
     pub(crate) supplied: Vec<bool>,
+    /// The positions of rows that were refused for their size alone.
+    oversized: Vec<u64>,
+    /// By column.
+    readings: Vec<Option<Reading>>,
 }
 
 pub(crate) struct Checked {
     pub(crate) surveys: Vec<Survey>,
+    /// The columns that any input supplies.
+    pub(crate) supplied: Vec<usize>,
+    pub(crate) values: ColumnValues,
     pub(crate) order: Order,
 }
 
-/// A load's inputs, and all that it takes to read them as rows.
-pub(crate) struct Intake<'a> {
-    pub(crate) inputs: &'a [Input],
-    pub(crate) options: &'a Options,
-    pub(crate) server: &'a ServerInfo,
-    pub(crate) watch: &'a Watch,
-    pub(crate) opener: Opener<'a>,
-    pub(crate) shaper: Shaper,
+/// Where the pass must take digests, so that earlier loads can be recognised.
+#[derive(Debug, Default)]
+pub(crate) struct Landmarks {
+    /// The digests of whole inputs that were loaded.
+    pub(crate) inputs: FxHashSet<u64>,
+    /// In order: where the receipts of unfinished loads start and end.
+    pub(crate) unfinished: Vec<u64>,
+    /// For each input, if there are earlier loads.
+    pub(crate) namesakes: Vec<Namesakes>,
 }
+
+/// The earlier loads under one input's name. The positions are in order.
+#[derive(Debug, Default)]
+pub(crate) struct Namesakes {
+    pub(crate) boundaries: Vec<u64>,
+    pub(crate) ends: Vec<u64>,
+}
+
+/// The bytes that a row with cells for these columns takes in a statement.
+pub(crate) type Measure<'a> = dyn Fn(&[usize], &Cells) -> u64 + 'a;
 
 /// The state of one try at the pass. A wrong guess about spelling or key order costs another.
 struct Pass<'a> {
+    landmarks: &'a mut Landmarks,
+    measure: &'a Measure<'a>,
     report: Report,
-    keys: KeyWatch<'a>,
+    keys: KeyTracker<'a>,
+    values: ColumnValues,
     rejects: Option<RejectFiles<'a>>,
     passed_over: u64,
     misread: bool,
 }
 
-impl Intake<'_> {
-    pub(crate) fn open(
-        &self,
-        index: usize,
-        readings: &[Option<Reading>],
-    ) -> Result<(Source<'_>, RowEncoder<'_>)> {
-        let input = &self.inputs[index];
-        let source = self.opener.open(input, Some(&self.shaper))?;
-        let encoder = RowEncoder::new(&self.shaper, input, &source.layout, readings)?;
-        Ok((source, encoder))
-    }
-
-    /// The most bytes of rows that one statement can carry.
-    fn room(&self) -> u64 {
-        let names: usize =
-            self.shaper.table.columns.iter().map(|column| 6 * column.name.len() + 24).sum();
-        let partitions: usize = self.options.partitions.iter().map(|name| 2 * name.len() + 3).sum();
-        self.server.max_statement.saturating_sub((names + partitions + 1024) as u64)
-    }
-
-    /// The caps on a batch, with the cap on cells folded into the one on rows.
-    pub(crate) fn caps(&self) -> Caps {
-        let caps = self.server.dialect.caps(self.options.batch_rows);
-        let rows = caps.rows.min(caps.cells / self.shaper.table.columns.len() as u64).max(1);
-        Caps { rows, bytes: caps.bytes.min(self.room()), ..caps }
-    }
-
-    /// `boundaries` gives, for an input's index, the ordered positions where receipts start or end.
+impl InputSet<'_> {
     pub(crate) fn check(
         &self,
-        boundaries: &dyn Fn(usize) -> Vec<u64>,
+        mut landmarks: Landmarks,
+        measure: &Measure<'_>,
         report: &mut Report,
     ) -> Result<Checked> {
         let mut surveys: Vec<Survey> = self.inputs.iter().map(|_| Survey::default()).collect();
@@ -99,18 +93,19 @@ impl Intake<'_> {
         loop {
             self.opener.bytes_read.store(0, Ordering::Relaxed);
             let line_end = self.options.line_delimiter.as_deref();
+            let rejects = self.options.rejects.as_deref();
             let mut pass = Pass {
+                landmarks: &mut landmarks,
+                measure,
                 report: report.clone(),
-                keys: KeyWatch::new(
-                    &self.shaper.table,
-                    self.server.dialect,
+                keys: KeyTracker::new(
+                    self.table(),
+                    self.features,
                     self.options.on_duplicate,
                     hashed,
                 ),
-                rejects: self
-                    .options
-                    .rejects
-                    .as_deref()
+                values: ColumnValues::new(self.table()),
+                rejects: rejects
                     .map(|path| RejectFiles::create(path, self.inputs, line_end))
                     .transpose()?,
                 passed_over: 0,
@@ -118,7 +113,7 @@ impl Intake<'_> {
             };
             let mut complete = Ok(true);
             for (index, survey) in surveys.iter_mut().enumerate() {
-                complete = self.survey(index, &boundaries(index), survey, &mut pass);
+                complete = self.survey(index, survey, &mut pass);
                 if !matches!(complete, Ok(true)) {
                     break;
                 }
@@ -141,60 +136,82 @@ impl Intake<'_> {
                         report.note(format!("the refused records are in {}", path.display()));
                     }
                     self.judge(report)?;
-                    return Ok(Checked { surveys, order: pass.keys.finish(self.inputs)? });
+                    let order = pass.keys.finish(self.inputs)?;
+                    return Ok(self.conclude(surveys, pass.values, order));
                 }
             }
         }
     }
 
+    fn conclude(&self, surveys: Vec<Survey>, mut values: ColumnValues, order: Order) -> Checked {
+        let with_rows = || surveys.iter().filter(|survey| survey.index.rows() > 0);
+        let all = 0..self.table().columns.len();
+        let supplied: Vec<usize> =
+            all.filter(|column| with_rows().any(|survey| survey.supplied[*column])).collect();
+        for &index in supplied.iter().filter(|index| with_rows().any(|it| !it.supplied[**index])) {
+            let column = &self.table().columns[index];
+            // An update leaves alone what its input lacks, so nothing says what that cell holds.
+            match encode::filling(column)
+                .filter(|_| self.options.on_duplicate != OnDuplicate::Update)
+            {
+                Some(cell) => values.add(index, &column.ty, cell, 0),
+                None => values.rule_out(index),
+            }
+        }
+        Checked { surveys, supplied, values, order }
+    }
+
     /// False if the keys turned out not to ascend.
-    fn survey(
-        &self,
-        index: usize,
-        boundaries: &[u64],
-        survey: &mut Survey,
-        pass: &mut Pass<'_>,
-    ) -> Result<bool> {
-        let (input, table) = (&self.inputs[index], &self.shaper.table);
+    fn survey(&self, index: usize, survey: &mut Survey, pass: &mut Pass<'_>) -> Result<bool> {
+        let (input, table) = (&self.inputs[index], self.table());
         let (source, mut encoder) = self.open(index, &survey.readings)?;
         let layout = source.layout.clone();
-        pass.keys.start_input(&encoder);
-        let (caps, room) = (self.caps(), self.room());
+        let columns = encoder.columns.clone();
+        pass.keys.start_input(&columns);
+        let room = self.room();
         // A statement may list columns that this input lacks, each as `DEFAULT,` or the like.
-        let padding = 1 + 16 * (table.columns.len() - encoder.columns.len()) as u64;
-        let mut drawing = Drawing::new(encoder.shape, boundaries, caps.rows, caps.bytes);
-        let sampler = Sampler::new(table, &encoder);
-        let (mut samples, mut scatter) =
-            (Vec::new(), Scatter::new((1024 / self.inputs.len()).min(16)));
-        let (mut row, mut last_row, mut last_position) = (Row::default(), Row::default(), None);
-        let (first, mut oversized) = (pass.report.total_rows, Vec::new());
+        let padding = 3 + 16 * (table.columns.len() - columns.len()) as u64;
+        let none = Namesakes::default();
+        let namesakes = pass.landmarks.namesakes.get(index).unwrap_or(&none);
+        let mut boundaries = [&pass.landmarks.unfinished[..], &namesakes.boundaries].concat();
+        boundaries.sort_unstable();
+        let mut builder =
+            IndexBuilder::new(encoder.shape, &boundaries, &pass.landmarks.inputs, self.caps());
+        let names = columns.iter().map(|column| table.columns[*column].folded_name.as_str());
+        let mut digests = ColumnDigests::new(names, &namesakes.ends);
+        let (mut row, mut oversized) = (Cells::default(), Vec::new());
+        // No spelling of a row is sixteen times its weight, so most rows need no measuring.
+        let size = |row: &Cells| match row.weight() + padding {
+            weight if weight < room / 16 => weight,
+            _ => (pass.measure)(&columns, row) + padding,
+        };
+        let first = pass.report.total_rows;
         let scanned = source.scan(&mut |record| {
             let position = pass.report.total_rows - first;
             pass.report.total_rows += 1;
+            let rows = pass.report.total_rows;
             if position.is_multiple_of(1024) {
-                self.watch.proceed()?;
+                self.hooks.proceed()?;
                 let bytes = self.opener.bytes_read.load(Ordering::Relaxed);
-                self.watch.tell(Event::Checking { rows: pass.report.total_rows, bytes, total_bytes: pass.report.bytes });
+                self.hooks.tell(Event::Checking { rows, bytes, total_bytes: pass.report.bytes });
             }
-            let mut reject = match encoder.encode(record, &mut row) {
-                Ok(true) if row.sql.len() as u64 + padding <= room => {
-                    let digest = record.digest(position);
-                    if drawing.add(position, record.line, digest, row.sql.len() as u64 + padding) {
-                        samples.extend(last_position.map(|last| sampler.take(last, &last_row)));
-                        samples.push(sampler.take(position, &row));
+            let mut reject = match encoder.encode(record, &mut row).map(|is_selected| is_selected.then(|| size(&row))) {
+                Ok(Some(bytes)) if bytes <= room => {
+                    builder.add(position, record.line, record.digest(position), bytes);
+                    digests.reach(position);
+                    for (at, (cell, column)) in row.iter().zip(&columns).enumerate() {
+                        digests.add(at, cell, position);
+                        pass.values.add(*column, &table.columns[*column].ty, cell, rows);
                     }
-                    scatter.offer(digest, || sampler.take(position, &row));
                     let ascends = pass.keys.add(&row, (index, record.line))?;
-                    std::mem::swap(&mut row, &mut last_row);
-                    last_position = Some(position);
                     return if ascends { Ok(()) } else { Err(Halt::Enough) };
                 }
-                Ok(true) => {
+                Ok(Some(bytes)) => {
                     oversized.push(position);
-                    let remedy = if self.server.dialect.has_labels() { "" } else { "; raise the server's max_allowed_packet" };
-                    Reject::of_row(format!("takes {} bytes as SQL, more than the {room} that fit in one statement{remedy}", row.sql.len()))
+                    let remedy = self.features.statement_remedy;
+                    Reject::of_row(format!("takes {bytes} bytes as SQL, more than the {room} that fit in one statement{remedy}"))
                 }
-                Ok(false) => {
+                Ok(None) => {
                     pass.report.unselected_rows += 1;
                     return Ok(());
                 }
@@ -209,6 +226,7 @@ impl Intake<'_> {
         })?;
         let Some(passed_over) = scanned else { return Ok(false) };
 
+        let built = builder.finish(digests.finish());
         pass.passed_over += passed_over;
         pass.report.note(format!("read as {}", layout.description));
         for name in encoder.mapping.unread() {
@@ -216,25 +234,13 @@ impl Intake<'_> {
                 "the field `{name}` of --columns is not a column, and is not loaded"
             ));
         }
-        if last_position.is_none() {
-            pass.report.warnings.push(format!("{input} gave no rows to load"));
+        match built.rows() {
+            0 => pass.report.warnings.push(format!("{input} gave no rows to load")),
+            // A later input may begin with this one.
+            _ => _ = pass.landmarks.inputs.insert(built.digest()),
         }
-        samples.extend(
-            last_position
-                .map(|last| sampler.take(last, &last_row))
-                .into_iter()
-                .chain(scatter.into_samples()),
-        );
-        samples.sort_by_key(|sample| sample.position);
-        samples.dedup_by_key(|sample| sample.position);
         let readings = self.settle(input, &encoder, pass)?;
-        *survey = Survey {
-            outline: drawing.finish(),
-            samples,
-            oversized,
-            readings,
-            supplied: encoder.supplied,
-        };
+        *survey = Survey { index: built, supplied: encoder.supplied, oversized, readings };
         Ok(true)
     }
 
@@ -246,7 +252,7 @@ impl Intake<'_> {
         pass: &mut Pass<'_>,
     ) -> Result<Vec<Option<Reading>>> {
         let mut readings = Vec::new();
-        for (column, spelling) in self.shaper.table.columns.iter().zip(encoder.spellings()) {
+        for (column, spelling) in self.table().columns.iter().zip(encoder.spellings()) {
             let name = &column.name;
             let (question, remedy) = match column.ty.is_number() {
                 true => {

@@ -15,12 +15,13 @@ Examples:
   rowferry load orders.csv
   rowferry load 2024-*.jsonl.gz --table events --max-rejects 10
   rowferry check orders.csv --print-sql
+  rowferry verify orders.csv
   rowferry load export.csv --table leads --create
   rowferry seed tests/fixtures --wait 120s
 
 Exit status:
   0    every accepted row is in the table and can be read
-  1    the input was refused
+  1    the input was refused, or verify found rows missing
   2    wrong usage
   3    connection or server failure; the same command resumes
   4    a rerun needs a decision
@@ -48,6 +49,18 @@ pub(super) enum Command {
         #[command(flatten)]
         load: LoadArgs,
     },
+    /// Compare files with the table, and list the lines that it lacks
+    Verify {
+        #[command(flatten)]
+        files: Files,
+        #[command(flatten)]
+        rows: RowArgs,
+        /// Compare as for a load with this option: only a key's last row, or only keys
+        #[arg(long, value_name = "WHAT", default_value = "error")]
+        on_duplicate: OnDuplicate,
+        #[command(flatten)]
+        common: Common,
+    },
     /// Check files against the live table, and write nothing
     Check {
         #[command(flatten)]
@@ -58,11 +71,11 @@ pub(super) enum Command {
         #[command(flatten)]
         load: LoadArgs,
     },
-    /// Show a table's loads, and the batches in doubt
+    /// Show the loads, when they ran, and the batches in doubt
     Status {
-        /// The table
+        /// The table [default: every table of the database]
         #[arg(short, long, value_name = "[DB.]TABLE")]
-        table: String,
+        table: Option<String>,
         #[command(flatten)]
         common: Common,
     },
@@ -102,6 +115,12 @@ pub(super) enum Command {
         /// Empty tables even if the database is not named test, dev, ci or fixture
         #[arg(long)]
         yes: bool,
+        /// Load once the rows that several files of a table have
+        #[arg(long, group = "rerun")]
+        only_missing: bool,
+        /// Load such rows from each file
+        #[arg(long, group = "rerun")]
+        no_compare: bool,
         #[command(flatten)]
         reading: Reading,
         #[command(flatten)]
@@ -149,7 +168,7 @@ pub(super) struct Files {
 }
 
 #[derive(Args)]
-pub(super) struct LoadArgs {
+pub(super) struct RowArgs {
     #[command(flatten)]
     pub(super) reading: Reading,
     #[command(flatten)]
@@ -158,6 +177,12 @@ pub(super) struct LoadArgs {
     pub(super) mapping: Mapping,
     #[command(flatten)]
     pub(super) bad_rows: BadRows,
+}
+
+#[derive(Args)]
+pub(super) struct LoadArgs {
+    #[command(flatten)]
+    pub(super) rows: RowArgs,
     #[command(flatten)]
     pub(super) writing: Writing,
     #[command(flatten)]
@@ -250,6 +275,9 @@ pub(super) struct Mapping {
     /// The only partitions that rows may go to
     #[arg(long, value_name = "P1,P2", value_delimiter = ',')]
     pub(super) partitions: Vec<String>,
+    /// Put each row's file path in this column; a corrected file then replaces its rows
+    #[arg(long, value_name = "NAME")]
+    pub(super) file_column: Option<String>,
 }
 
 #[derive(Args)]
@@ -310,18 +338,27 @@ pub(super) struct Sending {
     pub(super) connections: Option<usize>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Reruns")]
 pub(super) struct Reruns {
-    /// The load's name; a new one is a new load [default: the file's name]
+    /// Load it as other data: only the receipts of this name count
     #[arg(long, value_name = "NAME")]
     pub(super) label: Option<String>,
-    /// Load everything once more
-    #[arg(long, conflicts_with = "assume_loaded")]
-    pub(super) again: bool,
-    /// Trust the receipts and the rows found, and load the rest
-    #[arg(long)]
+    /// Load exactly the rows that the table lacks
+    #[arg(long, group = "rerun")]
+    pub(super) only_missing: bool,
+    /// Skip a row if it has a receipt or is in the table
+    #[arg(long, group = "rerun")]
     pub(super) assume_loaded: bool,
+    /// Go by receipts alone, so that equal rows count as new ones
+    #[arg(long, group = "rerun")]
+    pub(super) no_compare: bool,
+    /// Load every row once more
+    #[arg(long, group = "rerun")]
+    pub(super) again: bool,
+    /// End by comparing every row with the table, as `verify` does
+    #[arg(long)]
+    pub(super) verify: bool,
 }
 
 #[derive(Args)]

@@ -10,7 +10,7 @@ use rowferry::Event;
 use super::args::Output;
 
 const LINE_EVERY: Duration = Duration::from_secs(5);
-const BAR: &str = "{prefix:8} {wide_bar} {bytes:>10} {msg:>17} {eta:>3} left";
+const BAR: &str = "{prefix:9} {wide_bar} {bytes:>10} {msg:>17} {eta:>3} left";
 
 struct State {
     bar: Option<ProgressBar>,
@@ -74,6 +74,7 @@ impl Console {
         match event {
             _ if self.output.quiet => {}
             Event::Fetching { rows } => self.advance("fetching", rows, 0, 0),
+            Event::Comparing { rows } => self.advance("comparing", rows, 0, 0),
             Event::Checking { rows, bytes, total_bytes } => {
                 self.advance("checking", rows, bytes, total_bytes)
             }
@@ -101,7 +102,7 @@ impl Console {
             if let Some(bar) = state.bar.take() {
                 bar.finish_and_clear();
             }
-            let template = if total_bytes == 0 { "{prefix:8} {spinner} {msg}" } else { BAR };
+            let template = if total_bytes == 0 { "{prefix:9} {spinner} {msg}" } else { BAR };
             let style =
                 ProgressStyle::with_template(template).ok().filter(|_| io::stderr().is_terminal());
             state.bar = style

@@ -21,7 +21,7 @@ use rowferry::{
     ConnectOptions, Consent, Error, Failure, Input, Loader, Options, Query, Report, TableName,
 };
 
-use self::args::{Cli, Command, Common, Files, Output};
+use self::args::{Cli, Command, Common, Files, Output, Reruns};
 use self::console::{Console, print};
 
 const WRONG_USAGE: u8 = 2;
@@ -87,6 +87,7 @@ fn output_of(command: &Command) -> Output {
             load.common.output
         }
         Command::Status { common, .. }
+        | Command::Verify { common, .. }
         | Command::Seed { common, .. }
         | Command::Ddl { common, .. } => common.output,
         Command::Run { common, .. } => Output { json: true, ..common.output },
@@ -181,6 +182,16 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
             let (table, inputs) = open_all(&files)?;
             conclude(console, &[link.guarded()?.load(table, &inputs, &options)?], summary::loaded)
         }
+        Command::Verify { files, rows, on_duplicate, common } => {
+            let (options, link) =
+                (options::of_rows(&rows, on_duplicate)?, Link::open(&common, None, console)?);
+            let (table, inputs) = open_all(&files)?;
+            conclude(
+                console,
+                &[link.guarded()?.verify(table, &inputs, &options)?],
+                summary::verified,
+            )
+        }
         Command::Check { files, print_sql, load } => {
             let (options, link) =
                 (options::of_load(&load, None)?, Link::open(&load.common, None, console)?);
@@ -221,9 +232,22 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
             let (input, link) = (open(&file)?, Link::open(&common, Some(connection), console)?);
             conclude(console, &[link.guarded()?.load(table, &[input], &options)?], summary::loaded)
         }
-        Command::Seed { folder, yes, reading, values, sending, common } => {
+        Command::Seed {
+            folder,
+            yes,
+            only_missing,
+            no_compare,
+            reading,
+            values,
+            sending,
+            common,
+        } => {
             let options =
                 options::with_sending(options::of_reading(&reading, &values)?, &sending, &common);
+            let options = options::with_reruns(
+                options,
+                &Reruns { only_missing, no_compare, ..Reruns::default() },
+            );
             let consent = if yes { Consent::Given } else { Consent::DisposableOnly };
             let mut reports =
                 Link::open(&common, None, console)?.guarded()?.seed(folder, consent, &options)?;
@@ -235,13 +259,16 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
             conclude(console, &reports, summary::loaded)
         }
         Command::Status { table, common } => {
-            let loads = Link::open(&common, None, console)?
-                .loader
-                .status(table.as_str(), common.state_dir.as_deref())?;
+            let (link, state_dir) =
+                (Link::open(&common, None, console)?, common.state_dir.as_deref());
+            let loads = match &table {
+                Some(table) => link.loader.status(table.as_str(), state_dir)?,
+                None => link.loader.status_of_all(state_dir)?,
+            };
             show(&if common.output.json {
                 format!("{}\n", summary::status_json(&loads))
             } else {
-                summary::status_text(&table, &loads)
+                summary::status_text(table.as_deref(), &loads)
             })
         }
         Command::Ddl { files, dialect, key, columns, reading, values, common } => {

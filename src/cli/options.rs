@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rowferry::{Clear, Error, OnDuplicate, Options, Rerun, Spaces};
 
-use super::args::{self, LoadArgs, Reading, Reruns, Sending, Values};
+use super::args::{self, LoadArgs, Reading, Reruns, RowArgs, Sending, Values};
 use super::values;
 
 pub(super) fn of_reading(reading: &Reading, values: &Values) -> Result<Options> {
@@ -49,17 +49,46 @@ pub(super) fn with_sending(options: Options, sending: &Sending, common: &args::C
 }
 
 pub(super) fn with_reruns(options: Options, reruns: &Reruns) -> Options {
-    let rerun = match (reruns.again, reruns.assume_loaded) {
-        (true, _) => Rerun::Again,
-        (_, true) => Rerun::AssumeLoaded,
-        _ => Rerun::Careful,
-    };
-    Options { rerun, label: reruns.label.clone().or(options.label.clone()), ..options }
+    let chosen = [
+        (reruns.again, Rerun::Again),
+        (reruns.assume_loaded, Rerun::AssumeLoaded),
+        (reruns.only_missing, Rerun::OnlyMissing),
+        (reruns.no_compare, Rerun::NoCompare),
+    ];
+    Options {
+        rerun: chosen
+            .into_iter()
+            .find(|(is_given, _)| *is_given)
+            .map_or(Rerun::Careful, |(_, rerun)| rerun),
+        label: reruns.label.clone().or(options.label.clone()),
+        verify: reruns.verify,
+        ..options
+    }
+}
+
+pub(super) fn of_rows(rows: &RowArgs, on_duplicate: args::OnDuplicate) -> Result<Options> {
+    let RowArgs { reading, values, mapping, bad_rows } = rows;
+    Ok(Options {
+        columns: mapping.columns.clone(),
+        ignore_unknown: mapping.ignore_unknown,
+        filter: mapping.filter.clone(),
+        partitions: values::names(&mapping.partitions),
+        file_column: mapping.file_column.clone(),
+        max_rejects: bad_rows.max_rejects,
+        max_reject_ratio: bad_rows.max_reject_ratio,
+        rejects: bad_rows.rejects.clone(),
+        on_duplicate: match on_duplicate {
+            args::OnDuplicate::Error => OnDuplicate::Error,
+            args::OnDuplicate::Update => OnDuplicate::Update,
+            args::OnDuplicate::Skip => OnDuplicate::Skip,
+        },
+        ..of_reading(reading, values)?
+    })
 }
 
 /// `query` is a copy's, which shares the parameters.
 pub(super) fn of_load(load: &LoadArgs, query: Option<&str>) -> Result<Options> {
-    let LoadArgs { mapping, bad_rows, writing, .. } = load;
+    let writing = &load.writing;
     if !writing.params.is_empty()
         && !query.into_iter().chain(writing.clear.as_deref()).any(|sql| sql.contains('?'))
     {
@@ -69,13 +98,6 @@ pub(super) fn of_load(load: &LoadArgs, query: Option<&str>) -> Result<Options> {
         .into());
     }
     let options = Options {
-        columns: mapping.columns.clone(),
-        ignore_unknown: mapping.ignore_unknown,
-        filter: mapping.filter.clone(),
-        partitions: values::names(&mapping.partitions),
-        max_rejects: bad_rows.max_rejects,
-        max_reject_ratio: bad_rows.max_reject_ratio,
-        rejects: bad_rows.rejects.clone(),
         create: writing.create,
         key: values::names(&writing.key),
         clear: match &writing.clear {
@@ -84,12 +106,7 @@ pub(super) fn of_load(load: &LoadArgs, query: Option<&str>) -> Result<Options> {
             None => Clear::Nothing,
         },
         atomic: writing.atomic,
-        on_duplicate: match writing.on_duplicate {
-            args::OnDuplicate::Error => OnDuplicate::Error,
-            args::OnDuplicate::Update => OnDuplicate::Update,
-            args::OnDuplicate::Skip => OnDuplicate::Skip,
-        },
-        ..of_reading(&load.reading, &load.values)?
+        ..of_rows(&load.rows, writing.on_duplicate)?
     };
     Ok(with_reruns(with_sending(options, &load.sending, &load.common), &load.reruns))
 }

@@ -61,6 +61,15 @@ pub(super) fn checked(report: &Report) -> String {
     )
 }
 
+pub(super) fn verified(report: &Report) -> String {
+    format!(
+        "verified: {} of the input in {}{}",
+        rows(report.accepted_rows()),
+        report.table,
+        asides(report)
+    )
+}
+
 /// The refused rows, notes and warnings: all that comes before the last line.
 pub(super) fn details(console: &Console, report: &Report, succeeded: bool) {
     if !report.rejects.is_empty() {
@@ -88,6 +97,13 @@ pub(super) fn details(console: &Console, report: &Report, succeeded: bool) {
         }
     }
     report.notes.iter().for_each(|note| console.inform(&format!("note: {note}")));
+    if report.surplus_rows > 0 {
+        console.say(&format!(
+            "WARNING: {} holds {} of the input's more often than the input does",
+            report.table,
+            rows(report.surplus_rows)
+        ));
+    }
     if succeeded {
         report
             .warnings
@@ -106,7 +122,7 @@ pub(super) fn details(console: &Console, report: &Report, succeeded: bool) {
 /// `outcome` is the summary line, or the error.
 pub(super) fn as_json(reports: &[Report], outcome: Result<&str, &str>) -> Value {
     let sum = |part: fn(&Report) -> u64| reports.iter().map(part).sum::<u64>();
-    json!({
+    let mut result = json!({
         "Label": reports.first().map_or("", |report| &report.label),
         "Status": match outcome {
             Err(_) => "Fail",
@@ -122,7 +138,12 @@ pub(super) fn as_json(reports: &[Report], outcome: Result<&str, &str>) -> Value 
         "LoadBytes": sum(|report| report.bytes),
         "LoadTimeMs": sum(|report| u64::try_from(report.elapsed.as_millis()).unwrap_or(u64::MAX)),
         "Batches": sum(|report| report.batches),
-    })
+    });
+    if reports.iter().any(|report| report.is_verified) {
+        result["NumberMissingRows"] = sum(|report| report.missing_rows).into();
+        result["NumberSurplusRows"] = sum(|report| report.surplus_rows).into();
+    }
+    result
 }
 
 fn state(load: &LoadStatus) -> String {
@@ -137,27 +158,34 @@ fn state(load: &LoadStatus) -> String {
     state
 }
 
-pub(super) fn status_text(table: &str, loads: &[LoadStatus]) -> String {
+fn ran_at(load: &LoadStatus) -> Option<String> {
+    Some(format!("{:.0}", jiff::Timestamp::try_from(load.ran_at?).ok()?))
+}
+
+/// Without a table, each line also names its load's table.
+pub(super) fn status_text(table: Option<&str>, loads: &[LoadStatus]) -> String {
     if loads.is_empty() {
-        return format!("no loads of {table} are known\n");
-    }
-    let width = loads.iter().map(|load| load.name.escape_debug().count()).max().unwrap_or(0).max(4);
-    let mut text = format!(
-        "{:width$}  {:20}  {:>11}  {:>7}  STATE\n",
-        "NAME", "GENERATION", "ROWS", "BATCHES"
-    );
-    for load in loads {
-        let began = jiff::Timestamp::from_millisecond(load.generation.cast_signed())
-            .ok()
-            .filter(|_| load.generation > 0);
-        let generation = began.map_or("first".to_owned(), |began| format!("{began:.0}"));
-        let (name, rows) =
-            (load.name.escape_debug().to_string(), HumanCount(load.rows).to_string());
-        text += &format!(
-            "{name:width$}  {generation:20}  {rows:>11}  {:>7}  {}\n",
-            load.batches,
-            state(load)
+        return format!(
+            "no loads{} are known\n",
+            table.map_or(String::new(), |table| format!(" of {table}"))
         );
+    }
+    let widest = |text: fn(&LoadStatus) -> &str| {
+        loads.iter().map(|load| text(load).escape_debug().count()).fold(5, usize::max)
+    };
+    let (table_width, name_width) = (widest(|load| &load.table), widest(|load| &load.name));
+    let line = |[own_table, name, time, rows, batches, state]: [&str; 6]| {
+        let [own_table, name] = [own_table, name].map(|text| text.escape_debug().to_string());
+        let own_table =
+            if table.is_some() { String::new() } else { format!("{own_table:table_width$}  ") };
+        format!("{own_table}{name:name_width$}  {time:20}  {rows:>11}  {batches:>7}  {state}\n")
+    };
+    let mut text = line(["TABLE", "NAME", "RAN AT", "ROWS", "BATCHES", "STATE"]);
+    for load in loads {
+        let (time, rows) =
+            (ran_at(load).unwrap_or("unknown".into()), HumanCount(load.rows).to_string());
+        text +=
+            &line([&load.table, &load.name, &time, &rows, &load.batches.to_string(), &state(load)]);
         text.extend(load.in_doubt.iter().map(|label| format!("  in doubt: {label}\n")));
     }
     text
@@ -166,7 +194,7 @@ pub(super) fn status_text(table: &str, loads: &[LoadStatus]) -> String {
 pub(super) fn status_json(loads: &[LoadStatus]) -> Value {
     let each = |load: &LoadStatus| {
         json!({
-            "Label": load.name, "Generation": load.generation, "Rows": load.rows, "Batches": load.batches,
+            "Table": load.table, "Label": load.name, "RanAt": ran_at(load), "Generation": load.generation, "Rows": load.rows, "Batches": load.batches,
             "Finished": load.finished, "InDoubt": load.in_doubt, "ShortBatches": load.short_batches,
         })
     };

@@ -1,6 +1,6 @@
 //! One column's encoder: the rules for NULL and missing values, and the choice by type.
 
-use super::Rules;
+use super::{CellKind, Rules};
 use crate::record::{Field, Kind};
 use crate::schema::{Column, Type};
 use crate::value::date_format::DateFormat;
@@ -88,22 +88,22 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline]
-    pub(super) fn write(&mut self, field: Field<'_>, out: &mut String) -> Checked {
+    pub(super) fn write(&mut self, field: Field<'_>, out: &mut String) -> Result<CellKind, String> {
         let column = self.column;
-        let literal = if field.kind == Kind::Missing {
-            column.fill.ok_or("is missing, and the column is NOT NULL without a default")?
+        if field.kind == Kind::Missing {
+            let cell = super::filling(column)
+                .ok_or("is missing, and the column is NOT NULL without a default")?;
+            out.push_str(cell.text);
+            Ok(cell.kind)
         } else if !self.is_null(field) {
-            return self.value(&column.ty, field, out);
+            self.value(&column.ty, field, out).map(|()| CellKind::Value)
         } else if column.auto_increment {
-            column.fill.unwrap_or("NULL")
+            Ok(CellKind::Generated)
+        } else if column.nullable {
+            Ok(CellKind::Null)
         } else {
-            column
-                .nullable
-                .then_some("NULL")
-                .ok_or("stands for NULL, but the column is NOT NULL")?
-        };
-        out.push_str(literal);
-        Ok(())
+            Err("stands for NULL, but the column is NOT NULL".into())
+        }
     }
 
     /// Writes a value that is not NULL.
@@ -117,7 +117,7 @@ impl<'a> Encoder<'a> {
             Type::Text(text) => super::text::text(text, field.text, out),
             Type::Integer { min, max, boolean } => self.integer(*min..=*max, *boolean, bare(), out),
             Type::Decimal(digits) => self.decimal(*digits, bare(), out),
-            Type::Float { single, unsigned, digits } => {
+            Type::Float { single, unsigned, digits, .. } => {
                 self.float(*single, *unsigned, *digits, bare(), out)
             }
             Type::Boolean => super::number::boolean(bare().text, out),
@@ -139,18 +139,10 @@ impl<'a> Encoder<'a> {
             Type::Array(element) => self.array(element, field.text, out),
             Type::Map(key, value) => self.map(key, value, field.text, out),
             Type::Struct(fields) => self.structure(fields, field.text, out),
-            Type::Opaque => {
-                let function = match self.column.declared.to_lowercase().as_str() {
-                    "bitmap" => "to_bitmap",
-                    "hll" => "hll_hash",
-                    _ if self.rules.dialect.has_labels() => "FUNCTION",
-                    _ => "ST_GeomFromText",
-                };
-                Err(format!(
-                    "cannot be stored as it is; compute the column, as in --columns \"..., tmp, {} = {function}(tmp)\"",
-                    self.column.name
-                ))
-            }
+            Type::Opaque { function } => Err(format!(
+                "cannot be stored as it is; compute the column, as in --columns \"..., tmp, {} = {function}(tmp)\"",
+                self.column.name
+            )),
         }
     }
 }

@@ -1,21 +1,16 @@
 //! JSON and VARIANT columns.
 //!
-//! Frontends pass a document on unchecked. Every server but MariaDB then stores its numbers as
+//! A server may take a document unchecked. Unless it keeps the text, it stores the numbers as
 //! 64-bit integers or doubles, and keeps one of two equal keys.
 
 use std::collections::HashSet;
 
 use super::cell::{Checked, Encoder};
-use crate::dialect::Dialect;
 use crate::error::shown;
-use crate::record::{Field, Kind, MAX_JSON_DEPTH};
+use crate::record::{Field, Kind};
 use crate::schema::Type;
-use crate::sql::column_type::MAX_WAREHOUSE_TEXT;
-use crate::sql::quote;
 use crate::value::json::{self, Value};
 use crate::value::number::Number;
-
-const MARIADB_JSON_DEPTH: usize = 31;
 
 pub(super) fn not_json(fault: serde_json::Error) -> String {
     format!("is not the JSON that the column needs: {}", json::reason(&fault))
@@ -26,33 +21,27 @@ impl Encoder<'_> {
         let quoted = (field.kind == Kind::JsonString).then(|| json::string(field.text));
         let document = json::validate(quoted.as_deref().unwrap_or(field.text)).map_err(not_json)?;
         let verbatim = *ty == Type::Json { verbatim: true };
-        self.inspect(
-            document,
-            verbatim,
-            if verbatim { MARIADB_JSON_DEPTH } else { MAX_JSON_DEPTH },
-        )?;
-        let limit =
-            if self.rules.dialect == Dialect::Doris { MAX_WAREHOUSE_TEXT } else { u64::MAX };
+        let limits = &self.rules.limits;
+        self.inspect(document, verbatim, limits.document_depth)?;
+        let limit = limits.document_bytes;
         if document.len() as u64 > limit {
             return Err(format!("is {} bytes long, and the column holds {limit}", document.len()));
         }
-        match ty {
-            Type::Variant { parsed: true } => {
-                *out += &format!("parse_to_variant({})", quote::string(document))
-            }
-            // StarRocks parses only text that starts like this; any other becomes a string.
-            _ if self.rules.dialect == Dialect::StarRocks
-                && !document.starts_with(['{', '[', '"']) =>
-            {
-                *out += &match document {
-                    "null" => return Err("is a JSON null, which StarRocks cannot take through INSERT; name it with --null".into()),
-                    _ if matches!(document, "true" | "false") || document.parse::<i64>().is_ok() => format!("CAST({document} AS JSON)"),
-                    _ if self.rules.round || survives_as_double(document) => format!("CAST(CAST('{document}' AS DOUBLE) AS JSON)"),
-                    _ => return Err(too_many_digits(document)),
-                };
-            }
-            _ => quote::write_string(out, document),
+        if limits.casts_lone_scalars && document == "null" {
+            return Err(
+                "is a JSON null, which this server cannot take through INSERT; name it with --null"
+                    .into(),
+            );
         }
+        let is_beyond_bigint = document.parse::<u64>().is_ok() && document.parse::<i64>().is_err();
+        if limits.casts_lone_scalars
+            && is_beyond_bigint
+            && !self.rules.round
+            && !survives_as_double(document)
+        {
+            return Err(too_many_digits(document));
+        }
+        out.push_str(document);
         Ok(())
     }
 

@@ -1,32 +1,36 @@
-//! Records to checked SQL tuples. A value is written exactly, or refused with the reason.
+//! Records to rows of checked cells. A value is written exactly, or refused with the reason.
 
 mod cell;
 mod document;
+pub(crate) mod identity;
 mod nested;
 mod number;
+mod record;
 mod row;
+mod stored;
 mod temporal;
 mod text;
 
 use jiff::tz::TimeZone;
 
 use self::cell::Encoder;
-pub(crate) use self::row::{Row, RowEncoder};
-use crate::connection::ServerInfo;
-use crate::dialect::Dialect;
+pub(crate) use self::nested::Nested;
+pub(crate) use self::record::RowEncoder;
+pub(crate) use self::row::{Cell, CellKind, Cells, Term};
+pub(crate) use self::stored::{StoredEncoder, default_cell};
 use crate::error::{Error, Result, suggestion};
 use crate::mapping::Mapper;
 use crate::options::Options;
 use crate::record::Field;
-use crate::schema::{Table, fold};
+use crate::schema::{Column, Fill, Table, fold};
 use crate::source::Expected;
+use crate::target::{Features, ValueLimits};
 use crate::value::date_format::DateFormat;
 use crate::value::number::Number;
 use crate::value::spelling::Reading;
 
 /// What shapes values, apart from their columns.
 pub(crate) struct Rules {
-    dialect: Dialect,
     nulls: Vec<String>,
     round: bool,
     decimal_mark: Option<Reading>,
@@ -35,26 +39,33 @@ pub(crate) struct Rules {
     zone: Option<TimeZone>,
     /// What the server reads a TIMESTAMP in.
     session_zone: Option<TimeZone>,
-    stores_non_finite: bool,
+    limits: ValueLimits,
     /// The options that could change a value which is accepted either way. Receipts depend on
     /// this text. `--round` and `--where` only change which records are accepted.
     fingerprint: String,
 }
 
-/// Everything that turns any input's records into rows of one table.
-pub(crate) struct Shaper {
-    pub(crate) table: Table,
-    rules: Rules,
-    mapper: Mapper,
+/// The cell of a value that the input lacks, unless the column must be given one.
+#[inline]
+pub(crate) fn filling(column: &Column) -> Option<Cell<'_>> {
+    match &column.fill {
+        Fill::Required => None,
+        Fill::Null => Some(Cell { text: "", kind: CellKind::Null }),
+        Fill::Default(text) => Some(Cell { text, kind: CellKind::Default }),
+        Fill::Generated => Some(Cell { text: "", kind: CellKind::Generated }),
+    }
 }
 
-impl Shaper {
-    pub(crate) fn new(
-        table: Table,
-        options: &Options,
-        server: &ServerInfo,
-        asked_zone: Option<&TimeZone>,
-    ) -> Result<Self> {
+/// Everything that turns any input's records into rows of one table.
+pub(crate) struct TableEncoder {
+    pub(crate) table: Table,
+    rules: Rules,
+    pub(crate) mapper: Mapper,
+}
+
+impl TableEncoder {
+    pub(crate) fn new(table: Table, options: &Options, server: &Features) -> Result<Self> {
+        let asked_zone = server.asked_zone.as_ref();
         let date_formats = DateFormat::parse_all(&options.date_formats)?;
         for name in date_formats.iter().filter_map(|format| format.column.as_deref()) {
             if table.column_named(name).is_none() {
@@ -71,14 +82,13 @@ impl Shaper {
         });
         let mark = options.decimal_mark.map(String::from).unwrap_or_default();
         let rules = Rules {
-            dialect: server.dialect,
             nulls: options.nulls.clone(),
             round: options.round,
             decimal_mark: options.decimal_mark.map(Reading::of_mark),
             date_formats,
             zone: asked_zone.or(server.zone.as_ref()).cloned(),
             session_zone: server.zone.clone(),
-            stores_non_finite: server.stores_non_finite,
+            limits: server.values,
             fingerprint: [
                 options.nulls.join("\0"),
                 mark,
@@ -91,7 +101,7 @@ impl Shaper {
     }
 }
 
-impl Expected for Shaper {
+impl Expected for TableEncoder {
     fn positions(&self) -> &[String] {
         &self.mapper.positions
     }

@@ -1,41 +1,67 @@
-//! ARRAY, MAP and STRUCT columns, from JSON to each server's own literals.
-//!
-//! Sent as one string, these would be parsed on a backend, which turns bad elements into NULL.
+//! ARRAY, MAP and STRUCT columns, from JSON. Each element is checked like a value of its own,
+//! since a server that parses the whole would turn a bad element into NULL.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use super::cell::{Checked, Encoder};
 use super::document::not_json;
-use crate::dialect::{Dialect, MAX_EXPRESSION_CHILDREN};
 use crate::error::{shown, suggestion};
 use crate::record::{Field, Kind};
 use crate::schema::{Type, fold};
 use crate::value::json::{self, Value};
 
-fn within_limit(children: usize) -> Checked {
-    match children as u64 > MAX_EXPRESSION_CHILDREN {
-        true => Err(format!(
-            "has {children} elements, and the server takes {MAX_EXPRESSION_CHILDREN} in one value"
-        )),
-        false => Ok(()),
+/// One level of a nested cell. The cell is JSON: an array for an ARRAY and for a STRUCT's fields
+/// in order, an object for a MAP, and for any other value a string that holds its cell.
+pub(crate) enum Nested<'a> {
+    Null,
+    Scalar(String),
+    List(Vec<(&'a Type, &'a str)>),
+    /// The types of the keys and of the values, and the entries.
+    Map(&'a Type, &'a Type, Vec<(Cow<'a, str>, &'a str)>),
+}
+
+impl<'a> Nested<'a> {
+    pub(crate) fn read(ty: &'a Type, cell: &'a str) -> Self {
+        let items = || json::elements(cell).unwrap_or_default().into_iter();
+        match ty {
+            _ if cell == "null" => Self::Null,
+            Type::Array(element) => Self::List(items().map(|item| (&**element, item)).collect()),
+            Type::Struct(fields) => {
+                Self::List(fields.iter().map(|(_, ty)| ty).zip(items()).collect())
+            }
+            Type::Map(key, value) => Self::Map(key, value, json::members(cell).unwrap_or_default()),
+            _ => Self::Scalar(serde_json::from_str(cell).unwrap_or_default()),
+        }
     }
 }
 
 impl Encoder<'_> {
+    fn within_limit(&self, elements: usize) -> Checked {
+        let most = self.rules.limits.elements;
+        match elements > most {
+            true => {
+                Err(format!("has {elements} elements, and the server takes {most} in one value"))
+            }
+            false => Ok(()),
+        }
+    }
+
     fn element(&mut self, ty: &Type, field: Field<'_>, out: &mut String) -> Checked {
-        let written = match (ty, field.kind) {
-            (_, Kind::Null) => {
-                out.push_str("NULL");
-                Ok(())
+        let mut scalar = String::new();
+        let written = match field.kind {
+            Kind::Null => {
+                out.push_str("null");
+                return Ok(());
             }
-            (Type::Boolean, _) => {
-                let truth = crate::value::boolean(field.text).ok_or("is not a boolean".to_owned());
-                truth.map(|truth| out.push_str(if truth { "true" } else { "false" }))
-            }
+            _ if ty.is_nested() => self.value(ty, field, out),
             // One column may hold both numbers and dates, so only dates get a spelling.
-            _ if ty.is_number() => self.value(ty, Field::new(field.text, Kind::Exact), out),
-            _ => self.value(ty, field, out),
+            _ if ty.is_number() => self.value(ty, Field::new(field.text, Kind::Exact), &mut scalar),
+            _ => self.value(ty, field, &mut scalar),
         };
+        if !ty.is_nested() {
+            out.push_str(&json::string(&scalar));
+        }
         written.map_err(|reason| format!("holds {}, which {reason}", shown(field.text)))
     }
 
@@ -52,7 +78,7 @@ impl Encoder<'_> {
         out: &mut String,
         mut write: impl FnMut(&mut Self, T, &mut String) -> Checked,
     ) -> Checked {
-        within_limit(items.len())?;
+        self.within_limit(items.len())?;
         out.push_str(open);
         for (index, item) in items.into_iter().enumerate() {
             out.push_str(if index > 0 { "," } else { "" });
@@ -75,10 +101,9 @@ impl Encoder<'_> {
         out: &mut String,
     ) -> Checked {
         let entries = json::members(json).map_err(not_json)?;
-        within_limit(2 * entries.len())?;
-        let open = if self.rules.dialect == Dialect::StarRocks { "map{" } else { "{" };
+        self.within_limit(2 * entries.len())?;
         let mut keys = HashSet::new();
-        self.list((open, '}'), entries, out, |encoder, (key, value), out| {
+        self.list(("{", '}'), entries, out, |encoder, (key, value), out| {
             let start = out.len();
             encoder.element(key_type, Field::new(&key, Kind::JsonString), out)?;
             if !keys.insert(out[start..].to_owned()) {
@@ -92,7 +117,6 @@ impl Encoder<'_> {
         })
     }
 
-    /// Both servers take a struct's fields by position only.
     pub(super) fn structure(
         &mut self,
         fields: &[(String, Type)],
@@ -113,9 +137,7 @@ impl Encoder<'_> {
                 return Err(format!("has the key {} twice", shown(&key)));
             }
         }
-        let brackets =
-            if self.rules.dialect == Dialect::StarRocks { ("row(", ')') } else { ("{", '}') };
-        self.list(brackets, values, out, |encoder, (ty, value), out| {
+        self.list(("[", ']'), values, out, |encoder, (ty, value), out| {
             encoder.member(ty, value.unwrap_or("null"), out)
         })
     }

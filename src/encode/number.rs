@@ -1,13 +1,9 @@
 //! Booleans, integers, decimals and floats.
-//!
-//! A frontend may take a bare decimal or float through a double, so those are quoted. StarRocks
-//! checks the range of quoted integers only, and Doris parses bare ones fastest.
 
 use std::fmt::Write;
 use std::ops::RangeInclusive;
 
 use super::cell::{Checked, Encoder};
-use crate::dialect::Dialect;
 use crate::record::{Field, Kind};
 use crate::schema::Digits;
 use crate::value;
@@ -22,14 +18,8 @@ pub(super) fn boolean(text: &str, out: &mut String) -> Checked {
 }
 
 #[inline]
-fn enclosed(out: &mut String, quoted: bool, write: impl FnOnce(&mut String)) -> Checked {
-    if quoted {
-        out.push('\'');
-    }
+fn written(out: &mut String, write: impl FnOnce(&mut String)) -> Checked {
     write(out);
-    if quoted {
-        out.push('\'');
-    }
     Ok(())
 }
 
@@ -71,13 +61,7 @@ fn too_many_places(number: &Number<'_>) -> String {
 }
 
 #[inline]
-fn write_decimal(
-    number: Number<'_>,
-    digits: Digits,
-    round: bool,
-    quoted: bool,
-    out: &mut String,
-) -> Checked {
+fn write_decimal(number: Number<'_>, digits: Digits, round: bool, out: &mut String) -> Checked {
     let room = i64::from(digits.precision) - i64::from(digits.scale);
     if number.whole_digits() > room {
         return Err(format!(
@@ -88,12 +72,12 @@ fn write_decimal(
         return Err("is negative, and the column is unsigned".into());
     }
     if number.decimal_places() <= digits.scale.into() {
-        return enclosed(out, quoted, |out| number.write(out));
+        return written(out, |out| number.write(out));
     }
     let rounded = round.then(|| number.rounded(digits.scale.into()));
     let rounded =
         rounded.as_deref().and_then(Number::parse).ok_or_else(|| too_many_places(&number))?;
-    write_decimal(rounded, digits, false, quoted, out)
+    write_decimal(rounded, digits, false, out)
 }
 
 impl Encoder<'_> {
@@ -132,9 +116,9 @@ impl Encoder<'_> {
         field: Field<'_>,
         out: &mut String,
     ) -> Checked {
-        let (quoted, round) = (self.rules.dialect == Dialect::StarRocks, self.rules.round);
+        let round = self.rules.round;
         if short_digits(field.text).is_some_and(|value| range.contains(&value.into())) {
-            return enclosed(out, quoted, |out| out.push_str(field.text));
+            return written(out, |out| out.push_str(field.text));
         }
         if takes_words && field.text.starts_with(char::is_alphabetic) {
             return boolean(field.text, out);
@@ -151,10 +135,10 @@ impl Encoder<'_> {
         let value = value.ok_or_else(|| {
             format!("is out of range: the column holds {} to {}", range.start(), range.end())
         })?;
-        enclosed(out, quoted, |out| _ = write!(out, "{value}"))
+        written(out, |out| _ = write!(out, "{value}"))
     }
 
-    /// MySQL would read 24 as 2024.
+    /// A server would read 24 as 2024.
     pub(super) fn year(&mut self, field: Field<'_>, out: &mut String) -> Checked {
         self.integer(
             if matches!(field.text, "0000" | "0") { 0..=0 } else { 1901..=2155 },
@@ -171,14 +155,14 @@ impl Encoder<'_> {
         field: Field<'_>,
         out: &mut String,
     ) -> Checked {
-        let (quoted, round) = (self.rules.dialect.has_labels(), self.rules.round);
+        let round = self.rules.round;
         if let Some((text, whole, places)) = self.settled_decimal(field)
             && places <= digits.scale.into()
             && whole + usize::from(digits.scale) <= digits.precision.into()
         {
-            return enclosed(out, quoted, |out| out.push_str(text));
+            return written(out, |out| out.push_str(text));
         }
-        write_decimal(self.number(field, digits.scale == 0)?.0, digits, round, quoted, out)
+        write_decimal(self.number(field, digits.scale == 0)?.0, digits, round, out)
     }
 
     #[inline]
@@ -191,13 +175,14 @@ impl Encoder<'_> {
         out: &mut String,
     ) -> Checked {
         if let (false, None, Some((text, ..))) = (single, digits, self.settled_decimal(field)) {
-            return enclosed(out, true, |out| out.push_str(text));
+            return written(out, |out| out.push_str(text));
         }
         let rules = self.rules;
         let (number, text) = match self.number(field, false) {
             Ok(read) => read,
             Err(reason) => {
-                return non_finite(field.text, rules.stores_non_finite, out).unwrap_or(Err(reason));
+                return non_finite(field.text, rules.limits.stores_non_finite, out)
+                    .unwrap_or(Err(reason));
             }
         };
         if unsigned && number.negative && !number.is_zero() {
@@ -228,15 +213,13 @@ impl Encoder<'_> {
             }
             if digits.is_none() {
                 // A FLOAT goes as the double of the same value, so no server rounds it twice.
-                return enclosed(out, true, |out| _ = write!(out, "{float:e}"));
+                return written(out, |out| _ = write!(out, "{float:e}"));
             }
         }
         match digits {
-            Some(digits) => write_decimal(number, digits, rules.round, true, out),
-            None if number.is_zero() && number.negative => {
-                enclosed(out, true, |out| out.push_str("-0.0"))
-            }
-            None => enclosed(out, true, |out| number.write(out)),
+            Some(digits) => write_decimal(number, digits, rules.round, out),
+            None if number.is_zero() && number.negative => written(out, |out| out.push_str("-0.0")),
+            None => written(out, |out| number.write(out)),
         }
     }
 }
@@ -254,7 +237,7 @@ fn non_finite(text: &str, stored: bool, out: &mut String) -> Option<Checked> {
         "-Infinity"
     };
     Some(match stored {
-        true => enclosed(out, true, |out| out.push_str(word)),
+        true => written(out, |out| out.push_str(word)),
         false => Err("cannot be stored on this server; name it with --null to load NULL".into()),
     })
 }

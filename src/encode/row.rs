@@ -1,265 +1,139 @@
-//! One record to one SQL tuple.
+//! Checked values, each in the one form that its column's type has. A target spells them.
 
-use std::hint::cold_path;
+/// What stands in a cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum CellKind {
+    /// Numbers as plain digits, booleans as 1 or 0, times as `YYYY-MM-DD HH:MM:SS.fff`, bytes
+    /// in hexadecimal, text and documents as they are. For arrays, maps and structs, see [`Nested`].
+    ///
+    /// [`Nested`]: super::Nested
+    Value,
+    Null,
+    /// The column's default. The text is that value.
+    Default,
+    /// The server chooses it, as it does an id or the time of day. There is no text.
+    Generated,
+    /// The server computes it. The text holds its [`Term`]s.
+    Expression,
+}
 
-use xxhash_rust::xxh3::xxh3_64;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Cell<'a> {
+    pub(crate) text: &'a str,
+    pub(crate) kind: CellKind,
+}
 
-use super::Shaper;
-use super::cell::{Encoder, is_null_text};
-use crate::error::{Result, shown};
-use crate::mapping::filter::Value;
-use crate::mapping::{Mapping, Origin, Part};
-use crate::record::{Field, Kind, Record};
-use crate::report::Reject;
-use crate::schema::{Column, Type};
-use crate::source::{Input, Layout, Names};
-use crate::sql::quote;
-use crate::value::number::Number;
-use crate::value::spelling::{Reading, Spelling};
+/// A piece of a computed column's expression.
+#[derive(Clone, Copy)]
+pub(crate) enum Term<'a> {
+    /// As the user wrote it.
+    Sql(&'a str),
+    Text(&'a str),
+    /// In hexadecimal.
+    Bytes(&'a str),
+    Null,
+}
 
-/// A rendered tuple, and where its cells end.
+impl Term<'_> {
+    /// A letter, a length, a colon and the text, so that no field can pass for SQL.
+    pub(super) fn write(self, out: &mut String) {
+        let (letter, text) = match self {
+            Self::Sql(text) => ('s', text),
+            Self::Text(text) => ('t', text),
+            Self::Bytes(text) => ('b', text),
+            Self::Null => ('n', ""),
+        };
+        *out += &format!("{letter}{}:{text}", text.len());
+    }
+}
+
+impl<'a> Cell<'a> {
+    /// Whether the client knows what the server will store.
+    #[inline]
+    pub(crate) fn is_known(self) -> bool {
+        !matches!(self.kind, CellKind::Generated | CellKind::Expression)
+    }
+
+    pub(crate) fn terms(self) -> impl Iterator<Item = Term<'a>> {
+        let mut rest = self.text;
+        std::iter::from_fn(move || {
+            let (head, after) = rest.split_once(':')?;
+            let text;
+            (text, rest) = after.split_at(head[1..].parse().ok()?);
+            Some(match &head[..1] {
+                "s" => Term::Sql(text),
+                "t" => Term::Text(text),
+                "b" => Term::Bytes(text),
+                _ => Term::Null,
+            })
+        })
+    }
+}
+
+/// The cells of one row, or of several end to end, in one reusable buffer.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Row {
-    pub(crate) sql: String,
+pub(crate) struct Cells {
+    pub(super) text: String,
     ends: Vec<usize>,
+    kinds: Vec<CellKind>,
 }
 
-impl Row {
-    pub(crate) fn of<'a>(cells: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut row = Self { sql: "(".into(), ends: Vec::new() };
-        for cell in cells {
-            row.sql.push_str(cell);
-            row.end_cell();
-        }
-        row.close();
-        row
+impl Cells {
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.text.clear();
+        self.ends.clear();
+        self.kinds.clear();
+    }
+
+    /// Closes the cell that was written to `text`.
+    #[inline]
+    pub(super) fn end_cell(&mut self, kind: CellKind) {
+        self.ends.push(self.text.len());
+        self.kinds.push(kind);
+    }
+
+    pub(crate) fn push(&mut self, cell: Cell<'_>) {
+        self.text.push_str(cell.text);
+        self.end_cell(cell.kind);
     }
 
     #[inline]
-    fn end_cell(&mut self) {
-        self.ends.push(self.sql.len());
-        self.sql.push(',');
+    pub(crate) fn append(&mut self, other: &Self) {
+        let offset = self.text.len();
+        self.text.push_str(&other.text);
+        self.ends.extend(other.ends.iter().map(|end| offset + end));
+        self.kinds.extend_from_slice(&other.kinds);
     }
 
-    fn close(&mut self) {
-        self.sql.pop();
-        self.sql.push(')');
+    /// Keeps the first `len` cells.
+    #[inline]
+    pub(crate) fn truncate(&mut self, len: usize) {
+        self.ends.truncate(len);
+        self.kinds.truncate(len);
+        self.text.truncate(self.ends.last().copied().unwrap_or(0));
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// About the bytes that they take in a statement.
+    #[inline]
+    pub(crate) fn weight(&self) -> u64 {
+        (self.text.len() + 4 * self.len()) as u64
     }
 
     #[inline]
-    pub(crate) fn cell(&self, index: usize) -> &str {
-        &self.sql[index.checked_sub(1).map_or(1, |before| self.ends[before] + 1)..self.ends[index]]
+    pub(crate) fn get(&self, index: usize) -> Cell<'_> {
+        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+        Cell { text: &self.text[start..self.ends[index]], kind: self.kinds[index] }
     }
-}
 
-/// Encodes the records of one input.
-pub(crate) struct RowEncoder<'a> {
-    shaper: &'a Shaper,
-    pub(crate) mapping: Mapping<'a>,
-    /// For each column of the table.
-    encoders: Vec<Encoder<'a>>,
-    /// The columns that a row has cells for.
-    pub(crate) columns: Vec<usize>,
-    /// For each column of the table, whether any record gave it a value.
-    pub(crate) supplied: Vec<bool>,
-    /// A hash of the target columns and the options that shape values.
-    pub(crate) shape: u64,
-}
-
-fn refusal(column: &Column, field: Field<'_>, reason: String) -> Box<Reject> {
-    let value = match field.kind {
-        Kind::Missing => None,
-        Kind::Null => Some("null".to_owned()),
-        _ => Some(field.text.chars().take(1000).collect()),
-    };
-    Box::new(Reject {
-        column: Some(column.name.clone()),
-        column_type: Some(column.declared.clone()),
-        value,
-        reason,
-        ..Reject::default()
-    })
-}
-
-impl<'a> RowEncoder<'a> {
-    /// `settled` has the readings of an earlier pass, by column, or is empty.
-    pub(crate) fn new(
-        shaper: &'a Shaper,
-        input: &Input,
-        layout: &Layout,
-        settled: &[Option<Reading>],
-    ) -> Result<Self> {
-        let table = &shaper.table;
-        let mapping = shaper
-            .mapper
-            .resolve(&layout.names, table)
-            .map_err(|reason| input.fault(layout.line, reason))?;
-        let encoder = |(index, column)| {
-            Encoder::new(
-                column,
-                &shaper.rules,
-                layout.semicolons,
-                settled.get(index).copied().flatten(),
-            )
-        };
-        let mut targets: Vec<String> = Vec::new();
-        for (column, origin) in table.columns.iter().zip(&mapping.origins) {
-            let name = &column.folded_name;
-            targets.extend(match origin {
-                // Keys are in each record's digest, and a new column must not disturb old receipts.
-                Origin::Field(_) if layout.names == Names::Keys => None,
-                Origin::Absent => None,
-                Origin::Field(slot) => Some(format!("{name}\0{slot}")),
-                Origin::Constant(text, _) => Some(format!("{name}\0={text}")),
-                Origin::Computed(parts) => {
-                    Some(parts.iter().fold(format!("{name}\0("), |text, part| match part {
-                        Part::Sql(sql) => text + sql.trim(),
-                        Part::Field(slot) => format!("{text}\0{}", mapping.slot_name(*slot)),
-                    }))
-                }
-            });
-        }
-        targets.sort();
-        Ok(Self {
-            shaper,
-            encoders: table.columns.iter().enumerate().map(encoder).collect(),
-            columns: (0..table.columns.len())
-                .filter(|index| !matches!(mapping.origins[*index], Origin::Absent))
-                .collect(),
-            supplied: vec![false; table.columns.len()],
-            shape: xxh3_64(
-                format!("{}\u{2}{}", targets.join("\u{1}"), shaper.rules.fingerprint).as_bytes(),
-            ) >> 32,
-            mapping,
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = Cell<'_>> {
+        self.ends.iter().zip(&self.kinds).scan(0, |start, (end, kind)| {
+            Some(Cell { text: &self.text[std::mem::replace(start, *end)..*end], kind: *kind })
         })
-    }
-
-    pub(crate) fn spellings(&self) -> impl Iterator<Item = &Spelling> {
-        self.encoders.iter().map(|encoder| &encoder.spelling)
-    }
-
-    /// Fills `row`, or returns false if the filter leaves the record out.
-    #[inline]
-    pub(crate) fn encode(
-        &mut self,
-        record: &Record<'_>,
-        row: &mut Row,
-    ) -> Result<bool, Box<Reject>> {
-        if let Some(fault) = record.fault {
-            return Err(Reject::of_row(fault));
-        }
-        self.mapping.bind(record)?;
-        if let Some(filter) = &self.shaper.mapper.filter
-            && !filter.selects(&mut |name| self.tested_value(record, name))?
-        {
-            return Ok(false);
-        }
-        row.sql.clear();
-        row.ends.clear();
-        row.sql.push('(');
-        for &index in &self.columns {
-            let encoder = &mut self.encoders[index];
-            // The hints spare every cell an indirect jump.
-            let field = match &self.mapping.origins[index] {
-                Origin::Field(slot) => self.mapping.field(record, *slot),
-                Origin::Constant(text, kind) => {
-                    cold_path();
-                    Field::new(text, *kind)
-                }
-                Origin::Absent => {
-                    cold_path();
-                    Field::MISSING
-                }
-                Origin::Computed(parts) => {
-                    cold_path();
-                    write_expression(
-                        parts,
-                        |slot| self.mapping.field(record, slot),
-                        self.shaper,
-                        &mut row.sql,
-                    );
-                    self.supplied[index] = true;
-                    row.end_cell();
-                    continue;
-                }
-            };
-            self.supplied[index] |= field.kind != Kind::Missing;
-            encoder.spelling.line = record.line;
-            encoder
-                .write(field, &mut row.sql)
-                .map_err(|reason| refusal(encoder.column, field, reason))?;
-            row.end_cell();
-        }
-        row.close();
-        Ok(true)
-    }
-
-    /// A field as the filter sees it: read by its column's type, where it has a column.
-    fn tested_value(&mut self, record: &Record<'_>, name: usize) -> Result<Value, Box<Reject>> {
-        let (column, origin) = &self.mapping.tested[name];
-        let field = match origin {
-            Origin::Field(slot) => self.mapping.field(record, *slot),
-            Origin::Constant(text, kind) => Field::new(text, *kind),
-            Origin::Absent | Origin::Computed(_) => Field::MISSING,
-        };
-        let encoder = column.map(|index| &mut self.encoders[index]);
-        if field.kind == Kind::Missing
-            || encoder
-                .as_ref()
-                .map_or(is_null_text(field, &self.shaper.rules), |encoder| encoder.is_null(field))
-        {
-            return Ok(Value::Null);
-        }
-        let is_typed = |ty: &Type| ty.is_number() || ty.is_date() || *ty == Type::Boolean;
-        let Some(encoder) = encoder.filter(|encoder| is_typed(&encoder.column.ty)) else {
-            let is_number = column.is_none()
-                && field.kind == Kind::Exact
-                && Number::parse(field.text).is_some();
-            return Ok(if is_number { Value::Number } else { Value::Text }(field.text.to_owned()));
-        };
-        let mut literal = String::new();
-        encoder.spelling.line = record.line;
-        encoder
-            .write(field, &mut literal)
-            .map_err(|reason| refusal(encoder.column, field, reason))?;
-        let text = quote::bare(&literal);
-        Ok(match &encoder.column.ty {
-            ty if ty.is_date() => {
-                Value::Moment(text.parse().map_err(|_| {
-                    Reject::of_row(format!("--where cannot compare {}", shown(text)))
-                })?)
-            }
-            // A FLOAT's literal has more digits than the field had.
-            Type::Float { single: true, .. } => Value::Number(
-                text.parse::<f32>().map_or(text.to_owned(), |float| float.to_string()),
-            ),
-            _ => Value::Number(text.to_owned()),
-        })
-    }
-}
-
-/// The spaces keep a literal from merging with its neighbours.
-fn write_expression<'r>(
-    parts: &[Part],
-    field_in: impl Fn(usize) -> Field<'r>,
-    shaper: &Shaper,
-    out: &mut String,
-) {
-    for part in parts {
-        match part {
-            Part::Sql(sql) => out.push_str(sql),
-            Part::Field(slot) => {
-                let field = field_in(*slot);
-                out.push(' ');
-                match field.kind {
-                    Kind::Bytes => quote::write_hex(out, field.text),
-                    kind if kind == Kind::Missing || is_null_text(field, &shaper.rules) => {
-                        out.push_str("NULL")
-                    }
-                    _ => quote::write_string(out, field.text),
-                }
-                out.push(' ');
-            }
-        }
     }
 }

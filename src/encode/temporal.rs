@@ -14,9 +14,7 @@ use crate::value::spelling::Spelling;
 
 #[inline]
 fn as_written(text: &str, out: &mut String) -> Checked {
-    out.push('\'');
     out.push_str(text);
-    out.push('\'');
     Ok(())
 }
 
@@ -75,7 +73,7 @@ impl Encoder<'_> {
         if civil.time() != Time::midnight() && !self.rules.round {
             return Err(format!("has a time of day ({}); pass --round to drop it", civil.time()));
         }
-        _ = write!(out, "'{}'", civil.date());
+        _ = write!(out, "{}", civil.date());
         Ok(())
     }
 
@@ -101,13 +99,13 @@ impl Encoder<'_> {
             (Zone::Session { last_second }, _) => (self.in_session_zone(moment, last_second)?, ""),
             _ => (self.in_target_zone(moment)?, ""),
         };
-        _ = write!(out, "'{} {:.0}", civil.date(), civil.time());
+        _ = write!(out, "{} {:.0}", civil.date(), civil.time());
         write_fraction(civil.subsec_nanosecond(), out);
-        _ = write!(out, "{suffix}'");
+        out.push_str(suffix);
         Ok(())
     }
 
-    /// The clock reading that makes MySQL store this instant in a TIMESTAMP. The session's zone
+    /// The clock reading that makes the server store this instant in a TIMESTAMP. The session's zone
     /// is a fixed offset where the server did not know the name in `--timezone`.
     fn in_session_zone(&self, moment: Moment, last_second: i64) -> Result<DateTime, String> {
         let (civil, offset) = match (&self.rules.zone, &self.rules.session_zone, moment.offset) {
@@ -147,16 +145,9 @@ impl Encoder<'_> {
         if span > SignedDuration::from_secs(839 * 3600 - 1) {
             return Err("is out of range: the column holds up to 838:59:59".into());
         }
-        let seconds = span.as_secs();
-        _ = write!(
-            out,
-            "'{sign}{:02}:{:02}:{:02}",
-            seconds / 3600,
-            seconds / 60 % 60,
-            seconds % 60
-        );
+        let (seconds, sign) = (span.as_secs(), if span.is_zero() { "" } else { sign });
+        _ = write!(out, "{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
         write_fraction(span.subsec_nanos(), out);
-        out.push('\'');
         Ok(())
     }
 }

@@ -7,7 +7,6 @@ use super::cell::Checked;
 use crate::error::{shown, suggestion};
 use crate::record::{Field, Kind};
 use crate::schema::{Charset, Text};
-use crate::sql::quote;
 
 /// The length in the column's character set, or the first character that it lacks.
 fn stored_bytes(text: &str, charset: Charset) -> Result<usize, char> {
@@ -56,7 +55,7 @@ pub(super) fn text(column: &Text, text: &str, out: &mut String) -> Checked {
         Some('\0') if text.contains('\0') => {
             return Err("holds a NUL, at which a CHAR column ends; use VARCHAR".into());
         }
-        _ => quote::write_string(out, text),
+        _ => out.push_str(text),
     }
     Ok(())
 }
@@ -71,11 +70,11 @@ pub(super) fn binary(max: u64, exact: bool, field: Field<'_>, out: &mut String) 
             if exact { "exactly " } else { "" }
         ));
     }
-    quote::write_hex(out, digits);
+    out.push_str(digits);
     Ok(())
 }
 
-/// MySQL would take another letter case for the member, and a number for a position.
+/// A server would take another letter case for the member, and a number for a position.
 fn position(members: &[String], text: &str) -> Result<usize, String> {
     let nearest = || suggestion(text, members.iter().map(String::as_str));
     members
@@ -85,7 +84,7 @@ fn position(members: &[String], text: &str) -> Result<usize, String> {
 }
 
 pub(super) fn member(members: &[String], text: &str, out: &mut String) -> Checked {
-    position(members, text).map(|_| quote::write_string(out, text))
+    position(members, text).map(|_| out.push_str(text))
 }
 
 pub(super) fn set(members: &[String], text: &str, out: &mut String) -> Checked {
@@ -103,13 +102,13 @@ pub(super) fn set(members: &[String], text: &str, out: &mut String) -> Checked {
         .filter(|(_, chosen)| *chosen)
         .map(|(member, _)| member.as_str())
         .collect();
-    quote::write_string(out, &in_order.join(","));
+    out.push_str(&in_order.join(","));
     Ok(())
 }
 
 pub(super) fn address<A: FromStr + Display>(what: &str, text: &str, out: &mut String) -> Checked {
     let address: A = text.parse().map_err(|_| format!("is not {what}"))?;
-    quote::write_string(out, &address.to_string());
+    out.push_str(&address.to_string());
     Ok(())
 }
 
@@ -120,6 +119,6 @@ pub(super) fn uuid(text: &str, out: &mut String) -> Checked {
     {
         return Err("is not a UUID".into());
     }
-    quote::write_string(out, text);
+    out.push_str(text);
     Ok(())
 }

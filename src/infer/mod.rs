@@ -1,16 +1,16 @@
 //! Infers a table from the whole of an input.
 
-mod create;
+mod draft;
 mod profile;
 
 use std::collections::HashMap;
 
-pub(crate) use self::create::{Design, design};
+pub(crate) use self::draft::{Draft, DraftColumn, Inferred, Numbers};
 use self::profile::{Context, Profile};
 use crate::error::{Error, Result, shown};
 use crate::mapping::columns::ColumnList;
 use crate::options::Options;
-use crate::progress::{Event, Watch};
+use crate::progress::{Event, Hooks};
 use crate::record::{MAX_FIELDS, Record};
 use crate::schema::fold;
 use crate::source::{Input, Names, Opener};
@@ -31,7 +31,7 @@ impl<'a> Profiles<'a> {
         inputs: &[Input],
         options: &'a Options,
         has_zone: bool,
-        watch: &Watch,
+        hooks: &Hooks,
     ) -> Result<Self> {
         let list = ColumnList::parse(options.columns.as_deref())?;
         if list.computes() {
@@ -81,8 +81,8 @@ impl<'a> Profiles<'a> {
             source.scan(&mut |record| {
                 rows += 1;
                 if rows.is_multiple_of(1024) {
-                    watch.proceed()?;
-                    watch.tell(Event::Checking {
+                    hooks.proceed()?;
+                    hooks.tell(Event::Checking {
                         rows,
                         bytes: opener.bytes_read.load(std::sync::atomic::Ordering::Relaxed),
                         total_bytes,

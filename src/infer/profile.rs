@@ -1,23 +1,12 @@
 //! What all of a column's values have in common: the narrowest type that loses none of them.
 
-use crate::dialect::Dialect;
+use super::{DraftColumn, Inferred, Numbers};
 use crate::options::Options;
 use crate::record::{Field, Kind};
-use crate::sql::column_type::{MAX_VARCHAR, MAX_WAREHOUSE_TEXT};
 use crate::value::date;
 use crate::value::date_format::DateFormat;
 use crate::value::number::{self, Locale, Number};
 use crate::value::spelling::{Reading, Spelling, Verdict};
-
-#[derive(Default)]
-struct Numbers {
-    whole_digits: i64,
-    places: i64,
-    /// The largest size of an integer, on either side of zero.
-    magnitude: i128,
-    has_exponent: bool,
-    exceeds_double: bool,
-}
 
 #[derive(Default)]
 struct Dates {
@@ -38,7 +27,7 @@ pub(super) struct Context<'a> {
 
 /// Each `Option` and flag is a type that is still possible.
 pub(super) struct Profile {
-    pub(super) name: String,
+    name: String,
     date_format: Option<DateFormat>,
     has_values: bool,
     has_bytes: bool,
@@ -194,83 +183,17 @@ impl Profile {
         self.date_spelling = Spelling::new(self.date_spelling.fixed());
     }
 
-    pub(super) fn sql_type(&self, dialect: Dialect) -> Result<String, String> {
-        let number = self.numbers.as_ref().and_then(|numbers| numbers.sql_type(dialect));
-        Ok(match (&self.dates, number) {
-            _ if self.has_bytes || !self.has_values => return self.text_type(dialect),
-            _ if self.nested => "JSON".into(),
-            _ if self.boolean => "BOOLEAN".into(),
-            (_, Some(number)) => number,
-            (Some(Dates { has_time: false, .. }), _) => "DATE".into(),
-            (Some(Dates { precision, .. }), _)
-                if *precision == 0 || dialect == Dialect::StarRocks =>
-            {
-                "DATETIME".into()
-            }
-            (Some(Dates { precision, .. }), _) => {
-                format!("DATETIME({})", precision.next_multiple_of(3))
-            }
-            (None, None) => return self.text_type(dialect),
-        })
-    }
-
-    /// Widths are rounded up, so that tomorrow's slightly longer value still fits.
-    pub(super) fn text_type(&self, dialect: Dialect) -> Result<String, String> {
-        let roomy = |width: u64| width.next_power_of_two().max(32);
-        Ok(match (dialect, self.has_bytes) {
-            (Dialect::Doris, true) => {
-                return Err("holds bytes that are not text, and Doris has no binary column".into());
-            }
-            (Dialect::Doris | Dialect::StarRocks, _) if self.bytes > MAX_WAREHOUSE_TEXT => {
-                return Err(format!(
-                    "holds a value of {} bytes, more than a column of {dialect} takes",
-                    self.bytes
-                ));
-            }
-            (Dialect::StarRocks, true) => "VARBINARY".into(),
-            (Dialect::Doris, _) if self.bytes > MAX_VARCHAR => "STRING".into(),
-            (Dialect::Doris, _) => format!("VARCHAR({})", roomy(self.bytes).min(MAX_VARCHAR)),
-            (Dialect::StarRocks, _) => format!("VARCHAR({})", roomy(self.bytes)),
-            (_, true) => "LONGBLOB".into(),
-            _ if self.chars <= 512 => format!("VARCHAR({})", roomy(self.chars)),
-            _ => self.long_text_type().into(),
-        })
-    }
-
-    /// The type that takes least of a MySQL row: TEXT is stored outside it.
-    pub(super) fn compact_text_type(&self) -> String {
-        if self.chars <= 8 {
-            format!("VARCHAR({})", self.chars.max(1))
-        } else {
-            self.long_text_type().into()
-        }
-    }
-
-    fn long_text_type(&self) -> &'static str {
-        match self.bytes {
-            ..32_768 => "TEXT",
-            32_768..8_388_608 => "MEDIUMTEXT",
-            _ => "LONGTEXT",
-        }
-    }
-}
-
-impl Numbers {
-    fn sql_type(&self, dialect: Dialect) -> Option<String> {
-        let (most_digits, most_places) = if dialect.has_labels() { (38, 38) } else { (65, 30) };
-        let digits = self.whole_digits.max(1) + self.places;
-        let precision = [18, 38, 65].into_iter().find(|precision| {
-            digits <= *precision && *precision <= most_digits && self.places <= most_places
-        });
-        let is_integer = self.places == 0 && !self.has_exponent;
-        Some(match precision {
-            _ if is_integer && self.magnitude <= i32::MAX.into() => "INT".into(),
-            _ if is_integer && self.magnitude <= i64::MAX.into() => "BIGINT".into(),
-            Some(precision) if !self.has_exponent || self.exceeds_double => {
-                format!("DECIMAL({precision},{})", self.places)
-            }
-            _ if !self.exceeds_double && !is_integer => "DOUBLE".into(),
-            _ => return None,
-        })
+    pub(super) fn draft(&self) -> DraftColumn {
+        let inferred = match (&self.numbers, &self.dates) {
+            _ if self.has_bytes || !self.has_values => Inferred::Text,
+            _ if self.nested => Inferred::Json,
+            _ if self.boolean => Inferred::Boolean,
+            (Some(numbers), _) => Inferred::Number(numbers.clone()),
+            (_, Some(Dates { has_time: false, .. })) => Inferred::Date,
+            (_, Some(Dates { precision, .. })) => Inferred::DateTime { precision: *precision },
+            (None, None) => Inferred::Text,
+        };
+        let Self { bytes, chars, has_bytes, .. } = *self;
+        DraftColumn { name: self.name.clone(), inferred, bytes, chars, has_bytes }
     }
 }

@@ -1,153 +1,213 @@
-//! The wiring of a load: check everything, clear if asked, plan, send.
+//! One command's work on one table: check every input, then plan and write until nothing is left.
 
-mod atomic;
-pub(crate) mod book;
-mod clear;
-mod evidence;
-mod rerun;
+mod driver;
+mod explain;
+mod merge;
 mod send;
+#[cfg(test)]
+mod tests;
+mod verify;
 mod write;
 
 use std::collections::HashMap;
 use std::io::Write;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Mutex;
 
-use self::book::{Book, lock};
-use self::send::{Part, Route};
-use crate::check::{Checked, Intake};
-use crate::encode::Shaper;
-use crate::error::{Error, Result};
-use crate::options::{Clear, OnDuplicate, Options};
-use crate::receipt::label::{LoadId, TableTag};
-use crate::report::Report;
-use crate::schema::{Table, TableName};
-use crate::server::Server;
-use crate::source::{Input, Opener};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// Some inputs on their way into one table.
+use self::driver::Driver;
+use crate::check::{Checked, InputSet, Landmarks};
+use crate::compare::Comparer;
+use crate::encode::Cells;
+use crate::error::{Error, Result};
+use crate::options::{Clear, Options};
+use crate::report::Report;
+use crate::rerun::facts::Identity;
+use crate::rerun::label::{Label, LoadId, TableTag};
+use crate::rerun::standing::landmarks;
+use crate::source::{Input, Naming};
+use crate::target::{Batch, Store, lock};
+
+/// Inputs that have passed their checks, and the table that they are bound for.
 pub(crate) struct Job<'a> {
-    server: &'a Server,
-    intake: Intake<'a>,
-    tag: TableTag,
-    /// For each input, what its receipts are filed under, and that name's generation 0.
-    names: Vec<String>,
-    firsts: Vec<LoadId>,
-    /// Whether MySQL checks foreign keys as the rows go in.
-    pub(crate) checks_parents: bool,
-    /// Other tables that are being emptied too, so that their references do not count.
-    pub(crate) emptied_with: Vec<TableName>,
+    inputs: &'a InputSet<'a>,
+    store: &'a dyn Store,
+    identities: Vec<Identity>,
+    checked: Checked,
 }
 
 /// A name that repeats within one command gets a number, so that each input is a load of its own.
-fn names(inputs: &[Input], label: Option<&str>) -> Vec<String> {
-    let mut seen: HashMap<&str, usize> = HashMap::new();
-    let numbered = |name| match *seen.entry(name).and_modify(|count| *count += 1).or_insert(1) {
-        1 => name.to_owned(),
-        count => format!("{name}#{count}"),
+fn identities(inputs: &[Input], options: &Options) -> Vec<Identity> {
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    let goes_by_path = options.file_column.is_some() && options.label.is_none();
+    let identity = |input: &Input| {
+        let own = if goes_by_path { input.to_string() } else { input.name().to_owned() };
+        let name = options.label.clone().unwrap_or(own);
+        let name = match *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => name,
+            count => format!("{name}#{count}"),
+        };
+        // A path in a file column has a history apart from the file's name.
+        let key = if goes_by_path {
+            xxh3_64_with_seed(name.as_bytes(), 1)
+        } else {
+            xxh3_64(name.as_bytes())
+        };
+        let path = input.path().and_then(|path| std::path::absolute(path).ok());
+        let path = path.map_or(0, |path| xxh3_64_with_seed(path.as_os_str().as_encoded_bytes(), 2));
+        Identity { name, key, path, naming: input.naming() }
     };
-    inputs.iter().map(|input| label.unwrap_or(input.name())).map(numbered).collect()
+    inputs.iter().map(identity).collect()
+}
+
+/// Checks the inputs and loads them. The table is locked first, since its receipts say where the
+/// checking pass must take digests.
+pub(crate) fn load(inputs: &InputSet<'_>, store: &dyn Store, report: &mut Report) -> Result<()> {
+    let identities = identities(inputs.inputs, inputs.options);
+    locked(store, &identities, report, |report| {
+        let landmarks = landmarks(&store.history(), &identities);
+        let job = Job::check_with(inputs, store, landmarks, report)?;
+        if inputs.options.clear != Clear::Nothing {
+            job.check_replacement(report)?;
+            job.rehearse()?;
+        }
+        Driver::new(&job).run(report)
+    })
+}
+
+fn locked(
+    store: &dyn Store,
+    identities: &[Identity],
+    report: &mut Report,
+    work: impl FnOnce(&mut Report) -> Result<()>,
+) -> Result<()> {
+    let wanted = identities.iter().flat_map(|identity| [identity.key, identity.path]);
+    let outcome = store.lock(wanted.filter(|key| *key != 0).collect()).and_then(|()| work(report));
+    report.warnings.extend(store.close());
+    outcome
 }
 
 impl<'a> Job<'a> {
-    pub(crate) fn new(
-        server: &'a Server,
-        table: Table,
-        inputs: &'a [Input],
-        options: &'a Options,
-    ) -> Result<Self> {
-        let dialect = server.dialect();
-        if dialect.has_labels() && options.on_duplicate != OnDuplicate::Error {
-            return Err(Error::usage(format!(
-                "--on-duplicate is for MySQL; on {dialect} the table's key model decides"
-            )));
-        }
-        if clear::statement(&options.clear)?.is_some() && dialect.has_labels() && options.atomic {
-            return Err(Error::usage(format!(
-                "{dialect} cannot run --clear and a load as one transaction; drop --atomic, or use --truncate"
-            )));
-        }
-        let (tag, names) =
-            (TableTag::of(&table.name.table), names(inputs, options.label.as_deref()));
-        let shaper = Shaper::new(table, options, &server.info, server.dialer.asked_zone())?;
-        Ok(Self {
-            server,
-            intake: Intake {
-                inputs,
-                options,
-                server: &server.info,
-                watch: &server.watch,
-                opener: Opener::new(options)?,
-                shaper,
-            },
-            tag,
-            firsts: names.iter().map(|name| LoadId::first(tag, name)).collect(),
-            names,
-            checks_parents: true,
-            emptied_with: Vec::new(),
-        })
-    }
-
-    pub(crate) fn table(&self) -> &Table {
-        &self.intake.shaper.table
-    }
-
-    pub(crate) fn book(&self) -> Result<Book<'_>> {
-        Book::open(self.server, &self.table().name, self.intake.options.state_dir.as_deref())
-    }
-
     /// The checking pass of a load that no earlier receipt bears on.
-    pub(crate) fn check(&self, report: &mut Report) -> Result<Checked> {
-        self.intake.check(&|_| Vec::new(), report)
+    pub(crate) fn check(
+        inputs: &'a InputSet<'a>,
+        store: &'a dyn Store,
+        report: &mut Report,
+    ) -> Result<Self> {
+        Self::check_with(inputs, store, Landmarks::default(), report)
     }
 
-    pub(crate) fn load(&self, report: &mut Report) -> Result<()> {
-        let (book, options) = (self.book()?, self.intake.options);
-        let common = book.history().common_boundaries();
-        let checked = self
-            .intake
-            .check(&|input| book.history().boundaries(&self.firsts[input], &common), report)?;
-        let replaces = options.clear != Clear::Nothing;
-        if replaces {
-            self.check_replacement(report)?;
-            self.rehearse(&checked)?;
-            book.make_writable()?;
-            book.outwait_all()?;
-            self.server.watch.proceed()?;
-            if !options.atomic {
-                self.clear()?;
-            }
+    fn check_with(
+        inputs: &'a InputSet<'a>,
+        store: &'a dyn Store,
+        landmarks: Landmarks,
+        report: &mut Report,
+    ) -> Result<Self> {
+        let nameless = inputs.inputs.iter().find(|input| input.naming() != Naming::File);
+        if let Some(input) = nameless.filter(|_| inputs.file_column().is_some()) {
+            return Err(Error::usage(format!(
+                "{input} has no path for --file-column; give a constant with --columns instead"
+            )));
         }
-        self.write(&book, &checked, replaces, report)
+        let measure = |columns: &[usize], row: &Cells| {
+            let mut batch = Batch { columns: columns.to_vec(), ..Batch::default() };
+            let without = store.statement(&batch).len();
+            batch.cells.append(row);
+            (store.statement(&batch).len() - without) as u64
+        };
+        let checked = inputs.check(landmarks, &measure, report)?;
+        Ok(Self { inputs, store, identities: identities(inputs.inputs, inputs.options), checked })
+    }
+
+    fn tag(&self) -> TableTag {
+        TableTag::of(&self.inputs.table().name.table)
+    }
+
+    fn label(&self, input: usize, load: LoadId, range: Range<u64>) -> Label {
+        Label::new(
+            self.tag(),
+            &self.identities[input].name,
+            load,
+            &self.checked.surveys[input].index,
+            range,
+        )
+    }
+
+    fn comparer(&self) -> Comparer<'_> {
+        Comparer { inputs: self.inputs, checked: &self.checked, store: self.store }
+    }
+
+    /// A failed export must not wipe a table.
+    fn check_replacement(&self, report: &Report) -> Result<()> {
+        let table = &self.inputs.table().name;
+        match self.inputs.inputs.iter().find(|input| input.is_void()) {
+            Some(input) => Err(Error::input(
+                input.to_string(),
+                format!(
+                    "is empty, so {table} was left as it is; a header alone, or [], would empty it"
+                ),
+            )),
+            None if report.accepted_rows() == 0 && report.rejected_rows > 0 => {
+                Err(Error::Rejected {
+                    rejected: report.rejected_rows,
+                    total: report.rejected_rows,
+                    remedy: format!("{table} is not cleared for no rows"),
+                })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Has the server plan an INSERT of the first row, to find a missing privilege or a wrong
+    /// expression before anything is removed.
+    pub(crate) fn rehearse(&self) -> Result<()> {
+        let Some(input) = self.checked.surveys.iter().position(|survey| survey.index.rows() > 0)
+        else {
+            return Ok(());
+        };
+        let columns = self.listed(input);
+        let mut batch = Batch { columns: columns.clone(), ..Batch::default() };
+        self.inputs.reread(input, &self.checked.surveys[input], &columns, 0, |row| {
+            batch.cells.append(row.cells);
+            Ok(false)
+        })?;
+        self.store.rehearse(&batch)
     }
 
     /// Writes the INSERT statements of a first load.
-    pub(crate) fn print(&self, checked: &Checked, out: &mut (dyn Write + Send)) -> Result<()> {
+    pub(crate) fn print(&self, out: &mut (dyn Write + Send)) -> Result<()> {
         let mut parts = Vec::new();
-        for (input, survey) in checked.surveys.iter().enumerate() {
-            let pieces = survey.outline.pieces(0..survey.outline.end());
-            parts.extend(pieces.into_iter().map(|piece| Part {
-                input,
-                receipt: self.firsts[input].label(&survey.outline, piece),
-            }));
+        for (input, survey) in self.checked.surveys.iter().enumerate() {
+            let load = LoadId { name: self.identities[input].key, stamp: 0, again: false };
+            let pieces = survey.index.pieces(0..survey.index.end());
+            parts.extend(pieces.into_iter().map(|piece| (input, self.label(input, load, piece))));
         }
         let out = Mutex::new(out);
-        let route = Route { connections: 1, ..self.route(checked) };
-        let print = |sql: &str| {
-            writeln!(lock(&out), "{sql};").map_err(|cause| Error::io("write the statements", cause))
-        };
-        self.pump(checked, route, &self.ship(checked, parts, false), &|_, batch| {
-            print(&batch.sql).map(|()| true)
-        })
-        .map(drop)
+        let printed = self.send_batches(&self.group(parts, false), None, 1, &|_, filled| {
+            let written = writeln!(lock(&out), "{};", self.store.statement(&filled.batch));
+            written
+                .map(ControlFlow::Continue)
+                .map_err(|cause| Error::io("write the statements", cause))
+        });
+        printed.map(drop)
     }
 
-    /// A range of records as its file and lines.
-    fn place(&self, checked: &Checked, input: usize, range: &Range<u64>) -> String {
-        let file = &self.intake.inputs[input];
-        match checked.surveys[input].outline.extent(range).lines {
-            (first, last) if first < last => format!("{file}:{first}-{last}"),
-            (first, _) => format!("{file}:{first}"),
-        }
+    /// Fails as a load with `--truncate` would fail before its first write. For a command that
+    /// replaces several tables, which then calls [`Job::empty`] and [`Job::refill`] on each.
+    pub(crate) fn foresee(&self) -> Result<()> {
+        self.rehearse()?;
+        self.store.check_emptying()?;
+        Driver::new(self).foresee()
+    }
+
+    pub(crate) fn empty(&self, report: &mut Report) -> Result<()> {
+        locked(self.store, &self.identities, report, |_| Driver::new(self).empty())
+    }
+
+    pub(crate) fn refill(&self, report: &mut Report) -> Result<()> {
+        locked(self.store, &self.identities, report, |report| {
+            Driver::after_emptying(self).run(report)
+        })
     }
 }

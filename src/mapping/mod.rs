@@ -12,7 +12,7 @@ use crate::error::{Error, Result, shown, suggestion};
 use crate::options::Options;
 use crate::record::{Field, Kind, Record};
 use crate::report::Reject;
-use crate::schema::{Table, fold};
+use crate::schema::{Fill, Table, Type, fold};
 use crate::source::Names;
 
 /// The mapping options, checked against the table.
@@ -20,6 +20,8 @@ pub(crate) struct Mapper {
     list: ColumnList,
     pub(crate) filter: Option<Filter>,
     ignore_unknown: bool,
+    /// The column that holds each row's file, which no field may fill.
+    pub(crate) file_column: Option<usize>,
     /// The folded names of fields that go by position.
     pub(crate) positions: Vec<String>,
 }
@@ -48,10 +50,13 @@ fn repeated<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<&'a Strin
 impl Mapper {
     pub(crate) fn new(options: &Options, table: &Table) -> Result<Self> {
         let list = ColumnList::parse(options.columns.as_deref())?;
+        let file_name = options.file_column.as_deref().map(fold);
+        let file_column = file_name.as_deref().map(|name| file_column(name, table)).transpose()?;
         let positions: Vec<String> = match list.names.is_empty() {
             true => {
                 let names = table.positional_columns().map(|column| column.folded_name.clone());
                 names
+                    .filter(|name| Some(name) != file_name.as_ref())
                     .filter(|name| {
                         list.formulas.iter().all(|(computed, _)| computed != name)
                             || list.words().any(|word| word == name)
@@ -71,7 +76,7 @@ impl Mapper {
             }
         }
         let filter = options.filter.as_deref().map(Filter::parse).transpose()?;
-        Ok(Self { list, filter, ignore_unknown: options.ignore_unknown, positions })
+        Ok(Self { list, filter, ignore_unknown: options.ignore_unknown, file_column, positions })
     }
 
     fn filter_names(&self) -> impl Iterator<Item = &String> {
@@ -201,10 +206,21 @@ impl Mapper {
                 },
             )
             .collect();
-        let lacking = table.columns.iter().zip(&origins).find(|(column, origin)| {
-            matches!(origin, Origin::Absent) && column.fill.is_none() && !column.generated
+        if let Some(index) =
+            self.file_column.filter(|index| !matches!(origins[*index], Origin::Absent))
+        {
+            let name = &table.columns[index].name;
+            return Err(format!(
+                "the input fills column `{name}` itself, so --file-column cannot; name another column"
+            ));
+        }
+        let lacking = table.columns.iter().enumerate().find(|(index, column)| {
+            matches!(origins[*index], Origin::Absent)
+                && column.fill == Fill::Required
+                && !column.generated
+                && self.file_column != Some(*index)
         });
-        if let Some((column, _)) = lacking {
+        if let Some((_, column)) = lacking {
             let name = &column.name;
             return Err(format!(
                 "no field fills column `{name}`, which is NOT NULL and has no default; add it, or compute it with --columns \"{name} = ...\""
@@ -230,6 +246,16 @@ impl Mapper {
             keys: KeyIndex::new(&slots),
             slots,
         })
+    }
+}
+
+fn file_column(name: &str, table: &Table) -> Result<usize> {
+    match table.column_named(name).filter(|index| !table.columns[*index].generated) {
+        Some(index) if matches!(table.columns[index].ty, Type::Text(_)) => Ok(index),
+        Some(_) => {
+            Err(Error::usage(format!("--file-column needs a text column, which `{name}` is not")))
+        }
+        None => Err(Error::usage(format!("--file-column names {}", unknown(name, table)))),
     }
 }
 

@@ -19,8 +19,19 @@ pub struct Input {
     display: String,
     /// What its receipts are filed under.
     name: String,
+    naming: Naming,
     size: u64,
     origin: Origin,
+}
+
+/// Whether an input's name says that it is a later version of an earlier input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Naming {
+    File,
+    /// The same query may well give new rows.
+    Query,
+    /// Standard input and other pipes.
+    Stream,
 }
 
 #[derive(Debug)]
@@ -47,14 +58,15 @@ impl Input {
             return Ok(Self {
                 display,
                 name,
+                naming: Naming::File,
                 size: about.len(),
                 origin: Origin::Path(path.to_owned()),
             });
         }
-        Ok(Self { display, ..Self::reader(&name, file)? })
+        Ok(Self { display, naming: Naming::Stream, ..Self::reader(&name, file)? })
     }
 
-    /// A stream, read to its end now. `name` stands in for a file name.
+    /// A stream, read to its end now. `name` stands in for a file name, unless it is `stdin`.
     pub fn reader(name: &str, mut reader: impl Read) -> Result<Self> {
         let mut spool = tempfile::tempfile().map_err(Error::spool)?;
         let size = io::copy(&mut reader, &mut spool).map_err(|cause| {
@@ -96,11 +108,18 @@ impl Input {
         names: Vec<String>,
     ) -> Result<Self> {
         let (file, size) = finish(spool)?;
-        Ok(Self { display: "query".into(), name, size, origin: Origin::Records(file, names) })
+        Ok(Self {
+            display: "query".into(),
+            name,
+            naming: Naming::Query,
+            size,
+            origin: Origin::Records(file, names),
+        })
     }
 
     fn spooled(name: &str, size: u64, origin: Origin) -> Self {
-        Self { display: name.to_owned(), name: name.to_owned(), size, origin }
+        let naming = if name == "stdin" { Naming::Stream } else { Naming::File };
+        Self { display: name.to_owned(), name: name.to_owned(), naming, size, origin }
     }
 
     /// The file's name without its format and compression: the table that it goes to by default.
@@ -135,6 +154,10 @@ impl Input {
 
     pub(crate) fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn naming(&self) -> Naming {
+        self.naming
     }
 
     pub(crate) fn size(&self) -> u64 {

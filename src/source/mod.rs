@@ -10,12 +10,10 @@ mod input;
 mod json;
 mod json_path;
 mod log;
-#[cfg(feature = "postgres")]
-mod postgres;
 pub(crate) mod query;
 mod sniff;
 mod split;
-mod spool;
+pub(crate) mod spool;
 mod standard_csv;
 #[cfg(test)]
 mod tests;
@@ -28,6 +26,7 @@ use std::sync::atomic::AtomicU64;
 use encoding_rs::{Encoding, UTF_8};
 
 pub use self::input::Input;
+pub(crate) use self::input::Naming;
 use self::json_path::Selection;
 use self::window::Window;
 use crate::error::{Error, Result};

@@ -10,30 +10,30 @@ use std::sync::atomic::AtomicU64;
 use super::window::Counted;
 use super::{Input, Layout, Names, Source};
 use crate::error::{Error, Result};
-use crate::progress::{Event, Watch};
+use crate::progress::{Event, Hooks};
 use crate::record::{Fields, Kind, MAX_RECORD_BYTES, Record, Sink, Span};
 
-pub(super) struct Spool<'a> {
+pub(crate) struct Spool<'a> {
     file: BufWriter<File>,
-    watch: &'a Watch,
+    hooks: &'a Hooks,
     rows: u64,
-    pub(super) names: Vec<String>,
+    pub(crate) names: Vec<String>,
     /// The record being built.
-    pub(super) fields: Fields,
+    pub(crate) fields: Fields,
 }
 
 impl<'a> Spool<'a> {
-    pub(super) fn new(watch: &'a Watch) -> Result<Self> {
+    pub(super) fn new(hooks: &'a Hooks) -> Result<Self> {
         let file = BufWriter::new(tempfile::tempfile().map_err(Error::spool)?);
-        Ok(Self { file, watch, rows: 0, names: Vec::new(), fields: Fields::default() })
+        Ok(Self { file, hooks, rows: 0, names: Vec::new(), fields: Fields::default() })
     }
 
-    pub(super) fn fault(&self, reason: impl ToString) -> Error {
+    pub(crate) fn fault(&self, reason: impl ToString) -> Error {
         Error::input(format!("query:{}", self.rows + 1), reason)
     }
 
-    pub(super) fn end_record(&mut self) -> Result<()> {
-        self.watch.proceed()?;
+    pub(crate) fn end_record(&mut self) -> Result<()> {
+        self.hooks.proceed()?;
         let record = self.fields.record(0);
         if record.text.len() > MAX_RECORD_BYTES {
             return Err(self.fault("a row is longer than the limit of 64 MiB"));
@@ -47,7 +47,7 @@ impl<'a> Spool<'a> {
         self.fields.clear();
         self.rows += 1;
         if self.rows.is_multiple_of(4096) {
-            self.watch.tell(Event::Fetching { rows: self.rows });
+            self.hooks.tell(Event::Fetching { rows: self.rows });
         }
         Ok(())
     }

@@ -53,7 +53,7 @@ impl Token<'_> {
     }
 }
 
-/// What follows a backslash stands for this, in MySQL's literals and in its dumps.
+/// What follows a backslash stands for this, in literals and in dumps.
 pub(crate) fn unescape(byte: u8) -> u8 {
     match byte {
         b'0' => 0,
@@ -68,10 +68,11 @@ pub(crate) fn unescape(byte: u8) -> u8 {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Syntax {
-    MySql,
+    /// Backslash escapes and `#` comments.
+    Backslashes,
     /// No backslash escapes, no `#` comments, and `$$` quotes.
     #[cfg(feature = "postgres")]
-    Postgres,
+    Standard,
 }
 
 fn quoted_len(text: &[u8], backslashes: bool) -> Option<usize> {
@@ -87,11 +88,11 @@ fn quoted_len(text: &[u8], backslashes: bool) -> Option<usize> {
 }
 
 pub(crate) fn tokens(sql: &str) -> Vec<Token<'_>> {
-    tokens_in(sql, Syntax::MySql)
+    tokens_in(sql, Syntax::Backslashes)
 }
 
 pub(crate) fn tokens_in(mut rest: &str, syntax: Syntax) -> Vec<Token<'_>> {
-    let mysql = syntax == Syntax::MySql;
+    let backslashes = syntax == Syntax::Backslashes;
     let in_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$' | '@');
     let mut all = Vec::new();
     while let Some(first) = rest.chars().next() {
@@ -104,13 +105,13 @@ pub(crate) fn tokens_in(mut rest: &str, syntax: Syntax) -> Vec<Token<'_>> {
         let until = |class, end: &str| closed(class, rest[2..].find(end).map(|at| at + 4));
         let dashes = rest
             .strip_prefix("--")
-            .is_some_and(|after| !mysql || !after.starts_with(|c: char| !c.is_whitespace()));
+            .is_some_and(|after| !backslashes || !after.starts_with(|c: char| !c.is_whitespace()));
         let (class, len) = match first {
             '`' => closed(Class::Name, quoted_len(rest.as_bytes(), false)),
-            '\'' | '"' => closed(Class::Text, quoted_len(rest.as_bytes(), mysql)),
-            '$' if !mysql && rest.starts_with("$$") => until(Class::Text, "$$"),
+            '\'' | '"' => closed(Class::Text, quoted_len(rest.as_bytes(), backslashes)),
+            '$' if !backslashes && rest.starts_with("$$") => until(Class::Text, "$$"),
             '/' if rest.starts_with("/*") => until(Class::Comment, "*/"),
-            _ if dashes || (mysql && first == '#') => run(Class::Comment, &|c| c != '\n'),
+            _ if dashes || (backslashes && first == '#') => run(Class::Comment, &|c| c != '\n'),
             _ if first.is_whitespace() => run(Class::Space, &char::is_whitespace),
             _ if in_word(first) => run(Class::Word, &in_word),
             _ => (Class::Symbol, first.len_utf8()),

@@ -1,10 +1,4 @@
-//! SQL as text: the only place that quotes names and values.
+//! SQL that the user wrote or a server printed: the one tokeniser, and scripts.
 
-pub(crate) mod column_type;
-pub(crate) mod definition;
 pub(crate) mod lexer;
-pub(crate) mod quote;
 pub(crate) mod script;
-pub(crate) mod statement;
-#[cfg(test)]
-mod tests;

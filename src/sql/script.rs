@@ -1,7 +1,6 @@
 //! SQL that the user wrote: a script's statements, and the `?` marks of a statement.
 
 use super::lexer::{self, Class, Syntax, Token};
-use super::quote;
 use crate::error::{Error, Result};
 
 fn line_ends(tokens: &[Token<'_>]) -> usize {
@@ -10,7 +9,7 @@ fn line_ends(tokens: &[Token<'_>]) -> usize {
 
 /// Each statement of a script, with the line on which it starts.
 pub(crate) fn statements(script: &str, syntax: Syntax) -> Vec<(usize, String)> {
-    // mysqldump wraps settings in `/*! ... */`, which the server runs.
+    // A dump wraps settings in `/*! ... */`, which the server runs.
     let counts = |token: &Token<'_>| !token.is_blank() || token.text.starts_with("/*!");
     let mut line = 1;
     let mut all = Vec::new();
@@ -69,10 +68,5 @@ impl Template {
             sql += piece;
         }
         sql
-    }
-
-    /// The spaces keep a literal from merging with one beside it.
-    pub(crate) fn with_literals(&self, params: &[String]) -> String {
-        self.fill(|index| format!(" {} ", quote::string(&params[index])))
     }
 }

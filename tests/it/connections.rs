@@ -121,7 +121,8 @@ fn an_account_that_may_not_create_the_ledger_loads_once_it_is_there() {
     db.sql(include_str!("../../sql/ledger.sql"));
     db.sql(&format!("GRANT SELECT, INSERT ON rowferry_labels TO {}", &url[8..17]));
     db.run(&format!("load t.csv --url {url}")).ok();
-    db.run(&format!("load t.csv --url {url}")).ok().says("nothing to load");
+    db.run(&format!("load t.csv --url {url}")).exits(4).says("no SELECT");
+    db.run(&format!("load t.csv --url {url} --assume-loaded")).ok().says("nothing to load");
     assert_eq!(db.rows("t"), rows(0..3));
 }
 

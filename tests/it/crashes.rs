@@ -41,8 +41,8 @@ pub(crate) fn kill_at_insert(db: &Db, line: &str, number: usize, fault: Fault) {
     child.wait().unwrap();
 }
 
-const BRIEFLY: Duration = Duration::from_millis(400);
-const SERIAL: &str = "load t.csv --batch-rows 10 --connections 1";
+pub(crate) const BRIEFLY: Duration = Duration::from_millis(400);
+pub(crate) const SERIAL: &str = "load t.csv --batch-rows 10 --connections 1";
 
 fn prepare(db: &Db) {
     db.create("t", COLUMNS);
@@ -171,7 +171,7 @@ fn another_machine_stops_if_the_labels_are_hidden_or_forgotten() {
             db.lose_journal();
             db.frontend().state().forget_labels(kept);
             db.frontend().state().hides_labels = is_hidden;
-            db.run(&format!("load t.csv --batch-rows {size}")).exits(4).says("no receipt for them");
+            db.run(&format!("load t.csv --batch-rows {size}")).exits(4).says("have no receipt");
             assert_eq!(db.rows("t"), rows(0..30));
             db.run(&format!("{SERIAL} --assume-loaded")).ok().says("loaded 15 rows");
             db.run(SERIAL).ok().says("nothing to load");
@@ -294,7 +294,7 @@ fn signal(child: &Child, name: &str) {
 }
 
 /// Holds the load's third batch until the sender is dropped, and returns once that batch is in flight.
-fn stall(db: &Db) -> (Proxy, Child, mpsc::Sender<()>) {
+pub(crate) fn stall(db: &Db) -> (Proxy, Child, mpsc::Sender<()>) {
     let ((arrive, arrived), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
     let released = std::sync::Mutex::new(released);
     let proxy = Proxy::start(db.port, move |sql| {
@@ -421,19 +421,24 @@ fn the_journal_is_private_and_holds_no_row_or_password() {
 fn an_account_that_may_only_insert_reruns_safely() {
     for db in every_frontend() {
         db.create("t", COLUMNS);
-        let line = format!("load t.csv --batch-rows 3 --url {}", db.limited_url(&["INSERT"], "pw"));
+        let plain =
+            format!("load t.csv --batch-rows 3 --url {}", db.limited_url(&["INSERT"], "pw"));
+        let line = format!("{plain} --no-compare");
         let mut rng = Rng::with_seed(26);
         for number in 0..12 {
             db.write("t.csv", day(number));
+            if number > 0 {
+                db.run(&plain).exits(4).says("new or corrected");
+            }
             (0..2).for_each(|_| kill_somewhere(&db, &line, 4, &mut rng));
             db.run(&line).ok();
-            db.run(&line).ok().says("nothing to load").says("cannot be sampled");
+            db.run(&plain).ok().says("nothing to load").says("cannot be compared");
             assert_eq!(db.rows("t"), days(0..number + 1));
         }
         for others in [vec![], vec!["99|other".to_owned()]] {
             db.sql("TRUNCATE TABLE t");
             others.iter().for_each(|_| db.sql("INSERT INTO t (id, s) VALUES (99, 'other')"));
-            db.run(&line).ok().says("loaded 25 rows");
+            db.run(&plain).ok().says("loaded 25 rows");
             assert_eq!(db.rows("t"), sorted([days(11..12), others].concat()));
         }
     }

@@ -128,7 +128,9 @@ fn the_session_in_the_readme_is_what_happens() {
         (with_samples(Db::mariadb()), blocks(&repository("README.md"), "console").concat());
     let untimed = |text: &str| {
         text.lines()
-            .map(|line| line.split(" batch, ").next().unwrap().to_owned())
+            .map(|line| {
+                line.split(" batch, ").next().unwrap().split(" at 2").next().unwrap().to_owned()
+            })
             .collect::<Vec<_>>()
     };
     let steps: Vec<&str> = session.split("$ ").skip(1).collect();

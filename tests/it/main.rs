@@ -1,9 +1,11 @@
 //! The integration tests, in one binary so that they link once and share one MariaDB.
 #![cfg(unix)]
 
+mod comparing;
 mod connections;
 mod crashes;
 mod creating;
+mod doubts;
 mod examples;
 mod faults;
 mod formats;
@@ -13,6 +15,9 @@ mod replay;
 mod reruns;
 mod seeding;
 mod sources;
+mod stored;
 mod stress;
 mod support;
+mod upserts;
 mod values;
+mod ways_out;

@@ -242,12 +242,9 @@ fn an_atomic_load_of_one_batch_needs_no_staging_table() {
         prepare(&db);
         db.write("more.csv", csv(45..50));
         let url = db.limited_url(&["INSERT"], "pw");
-        db.run(&format!("load t.csv more.csv --table t --atomic --batch-rows 10 --url {url}"))
-            .exits(3)
-            .says("staging table");
-        db.run(&format!("load t.csv more.csv --table t --atomic --url {url}"))
-            .ok()
-            .says("in 1 batch");
+        let line = format!("load t.csv more.csv --table t --atomic --no-compare --url {url}");
+        db.run(&format!("{line} --batch-rows 10")).exits(3).says("staging table");
+        db.run(&line).ok().says("in 1 batch");
         assert_eq!(db.rows("t"), rows((0..50).chain(100..102)));
     }
 }

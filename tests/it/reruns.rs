@@ -2,9 +2,9 @@
 
 use crate::support::db::{Db, every_frontend, everywhere, local, simulated, warehouses};
 use crate::support::run::Outcome;
-use crate::support::{COLUMNS, NOTHING, csv, rows, sorted};
+use crate::support::{COLUMNS, csv, rows, sorted};
 
-fn loaded(db: &Db, count: u32) {
+pub(crate) fn loaded(db: &Db, count: u32) {
     db.create("t", COLUMNS);
     db.write("t.csv", csv(0..count));
     db.run("load t.csv --batch-rows 10").ok();
@@ -25,43 +25,150 @@ fn the_same_command_twice_loads_once_and_says_so() {
     }
 }
 
-#[test]
-fn a_table_that_someone_emptied_is_loaded_again() {
-    let ways: [fn(&Db); 3] = [
-        |db| db.sql("TRUNCATE TABLE t"),
-        |db| db.sql("DELETE FROM t WHERE id < 1000"),
+/// Each with whether it gives a table new partitions.
+type WayToEmpty = (fn(&Db), bool);
+const WAYS_TO_EMPTY: [WayToEmpty; 3] = [
+    (|db| db.sql("TRUNCATE TABLE t"), true),
+    (|db| db.sql("DELETE FROM t WHERE id < 1000"), false),
+    (
         |db| {
             db.sql("DROP TABLE t");
             db.create("t", COLUMNS);
         },
-    ];
-    for (empty, has_others, has_journal) in
-        ways.into_iter().flat_map(|way| [(way, false, true), (way, true, true), (way, true, false)])
-    {
-        for db in everywhere() {
+        true,
+    ),
+];
+
+#[test]
+fn a_table_that_someone_emptied_is_loaded_again() {
+    for (empty, _) in WAYS_TO_EMPTY {
+        for (db, has_journal) in
+            everywhere().map(|db| (db, true)).chain(simulated().map(|db| (db, false)))
+        {
             loaded(&db, 35);
             empty(&db);
-            if has_others {
-                db.sql("INSERT INTO t (id, s) VALUES (5000, 'row 5000')");
-            }
             if !has_journal {
                 db.lose_journal();
             }
             db.run("load t.csv --batch-rows 10").ok().says("loaded 35 rows");
             db.run("load t.csv --batch-rows 10").ok().says("nothing to load");
-            assert_eq!(db.rows("t"), rows((0..35).chain(has_others.then_some(5000))));
+            assert_eq!(db.rows("t"), rows(0..35));
         }
     }
 }
 
 #[test]
-fn other_rows_that_resemble_the_input_stop_the_rerun() {
+fn a_table_that_was_emptied_and_has_other_rows_stops_unless_its_partitions_are_new() {
+    for (empty, renews_partitions) in WAYS_TO_EMPTY {
+        for db in everywhere() {
+            loaded(&db, 35);
+            empty(&db);
+            db.sql("INSERT INTO t (id, s) VALUES (5000, 'row 5000')");
+            if renews_partitions && !db.is_mysql() {
+                db.run("load t.csv").ok();
+            } else {
+                db.run("load t.csv").exits(4).says("35 of those 35 rows are missing");
+                assert_eq!(db.rows("t"), rows([5000]));
+                db.run("load t.csv --only-missing").ok();
+            }
+            assert_eq!(db.rows("t"), rows((0..35).chain([5000])));
+        }
+    }
+}
+
+#[test]
+fn a_refresh_in_two_parts_has_both_parts_each_time() {
     for db in everywhere() {
+        db.create("t", COLUMNS);
+        db.write("a.csv", csv(0..30));
+        db.write("b.csv", csv(30..60));
+        for first in ["--truncate", "--truncate", "--truncate --atomic", "--truncate --atomic"] {
+            db.run(&format!("load a.csv -t t --batch-rows 20 {first}")).ok();
+            db.run("load b.csv -t t").ok().says("loaded 30 rows");
+            assert_eq!(db.rows("t"), rows(0..60));
+        }
+    }
+}
+
+#[test]
+fn a_log_that_grew_and_was_rotated_loads_each_line_once() {
+    let log = |ids| csv(ids)[5..].to_owned();
+    for db in everywhere() {
+        db.create("t", COLUMNS);
+        db.write("app.log", log(0..40));
+        db.run("load app.log -t t --format csv").ok();
+        db.write("app.log.1", log(0..47));
+        db.write("app.log", log(47..50));
+        db.run("load app.log app.log.1 -t t --format csv")
+            .ok()
+            .says("part of app.log.1 (40 of 47 rows) was loaded as app.log at 20")
+            .says("loaded 10 rows");
+        assert_eq!(db.rows("t"), rows(0..50));
+    }
+}
+
+#[test]
+fn one_row_among_thousands_is_noticed_whether_it_is_shared_or_missing() {
+    for db in everywhere() {
+        loaded(&db, 30);
+        db.write("new.csv", csv(1000..4000).replace("2777,row 2777", "21,row 21"));
+        db.run("load new.csv -t t")
+            .exits(4)
+            .says("1 of the 3000 rows")
+            .says("first at new.csv:1779.");
+        assert_eq!(db.rows("t"), rows(0..30));
+
+        db.write("new.csv", csv(1000..4000));
+        db.run("load new.csv -t t").ok();
+        db.sql("DELETE FROM t WHERE id = 2777");
+        db.run("load new.csv -t t")
+            .exits(4)
+            .says("1 of those 3000 rows")
+            .says("first at new.csv:1779.");
+        assert_eq!(db.rows("t").len(), 3029);
+    }
+}
+
+#[test]
+fn a_corrected_copy_under_another_name_stops_the_whole_command() {
+    for db in everywhere() {
+        db.create("t", COLUMNS);
+        db.write("day.csv", csv(0..20));
+        db.write("day_v2.csv", csv(0..20).replace("row 7", "fixed"));
+        db.write("other.csv", csv(20..25));
+        db.run("load other.csv day.csv day_v2.csv -t t").exits(4).says("an earlier input");
+        assert!(db.rows("t").is_empty());
+        db.run("load day.csv -t t").ok();
+        db.run("load other.csv day_v2.csv -t t").exits(4).says("19 of the 20 rows of day_v2.csv");
+        assert_eq!(db.rows("t"), rows(0..20));
+    }
+}
+
+#[test]
+fn an_overwritten_file_loads_with_new_ids_and_stops_with_the_same_ones() {
+    for db in everywhere() {
+        db.create("t", COLUMNS);
+        db.write("t.csv", day(0));
+        db.run("load t.csv").ok();
+        for text in [day(1), day(1) + "25,day 1\n"] {
+            db.write("t.csv", text);
+            db.run("load t.csv").exits(4).says("a column is value for value as before");
+        }
+        db.write("t.csv", csv(100..125));
+        db.run("load t.csv").ok();
+        assert_eq!(db.rows("t"), sorted([days(0..1), rows(100..125)].concat()));
+    }
+}
+
+#[test]
+fn rows_whose_receipts_are_lost_are_not_loaded_twice() {
+    for db in local() {
         loaded(&db, 35);
-        db.sql("TRUNCATE TABLE t");
-        db.sql("INSERT INTO t (id, s) VALUES (0, 'row 0')");
-        db.run("load t.csv --batch-rows 10").exits(4).says("changed or deleted since");
-        assert_eq!(db.rows("t"), rows(0..1));
+        db.lose_receipts();
+        db.run("load t.csv").exits(4).says("35 of the 35 rows");
+        db.run("load t.csv --assume-loaded").ok().says("nothing to load");
+        db.run("load t.csv").ok().says("nothing to load");
+        assert_eq!(db.rows("t"), rows(0..35));
     }
 }
 
@@ -92,14 +199,17 @@ fn identical_batches_all_load_and_so_does_one_file_into_two_tables() {
 }
 
 #[test]
-fn identical_files_in_one_command_are_separate_loads() {
+fn equal_files_in_one_command_load_once() {
     for db in everywhere() {
         db.create("t", COLUMNS);
-        ["a.csv", "b.csv", "x/a.csv"].iter().for_each(|name| db.write(name, csv(0..3)));
-        for files in ["a.csv b.csv x/a.csv", "x/a.csv b.csv a.csv", "b.csv"] {
-            db.run(&format!("load {files} --table t")).ok();
-            assert_eq!(db.rows("t"), rows((0..9).map(|id| id % 3)));
+        ["a.csv", "x/a.csv"].iter().for_each(|name| db.write(name, csv(0..3)));
+        db.shell("gzip -k a.csv; rowferry load a.csv* x/a.csv --table t")
+            .ok()
+            .says("a.csv.gz has the same records as a.csv");
+        for files in ["x/a.csv a.csv", "a.csv.gz"] {
+            db.run(&format!("load {files} --table t")).ok().says("nothing to load");
         }
+        assert_eq!(db.rows("t"), rows(0..3));
     }
 }
 
@@ -128,25 +238,6 @@ fn appended_json_may_bring_a_new_key() {
     }
 }
 
-#[test]
-fn a_half_written_last_line_of_a_growing_file_waits_for_the_next_run() {
-    for (name, half, rest, arguments) in [
-        ("t.csv", "id,s\r\n1,a\r\n2,b", "cd\r\n", ""),
-        ("t.csv", "id,s;;1,a;;2,bcd;", ";", "--line-delimiter ';;'"),
-        ("t.jsonl", "{\"id\":1,\"s\":\"a\"}\n{\"id\":2,\"s\":\"b", "cd\"}\n", ""),
-        ("t.log", "1 a\n2 b", "cd\n3", "--grok '%{INT:id} %{WORD:s}'"),
-    ] {
-        for db in everywhere() {
-            db.create("t", COLUMNS);
-            for text in [half.to_owned(), format!("{half}{rest}")] {
-                db.write(name, text);
-                db.run(&format!("load {name} --growing {arguments}")).ok().says("loaded 1 row");
-            }
-            assert_eq!(db.rows("t"), ["1|a", "2|bcd"]);
-        }
-    }
-}
-
 pub(crate) fn day(number: u32) -> String {
     (0..25).fold("id,s\n".to_owned(), |text, id| text + &format!("{id},day {number}\n"))
 }
@@ -156,82 +247,19 @@ pub(crate) fn days(numbers: std::ops::Range<u32>) -> Vec<String> {
 }
 
 #[test]
-fn a_file_overwritten_with_the_next_days_rows_loads() {
-    for db in everywhere() {
-        db.create("t", COLUMNS);
-        for number in [0, 1, 1, 2, 0] {
-            db.write("t.csv", day(number));
-            db.run("load t.csv --batch-rows 10").ok();
-        }
-        assert_eq!(db.rows("t"), days(0..3));
-    }
-}
-
-#[test]
 fn a_loaded_file_with_one_row_edited_inserted_or_removed_stops() {
     for db in everywhere() {
         loaded(&db, 35);
         for replacement in ["17,edited\n", "17,row 17\n99,inserted\n", ""] {
             db.write("t.csv", csv(0..35).replace("17,row 17\n", replacement));
-            let stop = db.run("load t.csv --batch-rows 10");
-            stop.exits(4)
-                .says("has changed since, first within t.csv:12-21")
-                .says("--again")
-                .says("--label NAME")
-                .says("--assume-loaded");
+            for option in ["", "--assume-loaded"] {
+                db.run(&format!("load t.csv {option}"))
+                    .exits(4)
+                    .says("corrected copy")
+                    .never_says("--assume-loaded")
+                    .never_says("--again");
+            }
             assert_eq!(db.rows("t"), rows(0..35));
-        }
-    }
-}
-
-#[test]
-fn each_way_out_of_a_stop_does_what_it_says() {
-    let edited = csv(0..40).replace("17,row 17", "17,edited");
-    let as_edited = || {
-        (0..40).map(|id| if id == 17 { "17|edited".to_owned() } else { format!("{id}|row {id}") })
-    };
-    let both = sorted(rows(0..35).into_iter().chain(as_edited()));
-    for (way_out, wanted) in [
-        ("--again", both.clone()),
-        ("--label other", both),
-        ("--assume-loaded", rows(0..40)),
-        ("--truncate", sorted(as_edited())),
-    ] {
-        for db in everywhere() {
-            loaded(&db, 35);
-            db.write("t.csv", &edited);
-            db.run("load t.csv --batch-rows 10").exits(4);
-            db.run(&format!("load t.csv --batch-rows 10 {way_out}")).ok();
-            assert_eq!(db.rows("t"), wanted, "{way_out}");
-        }
-    }
-}
-
-#[test]
-fn again_loads_once_more_each_time_that_it_has_finished() {
-    for db in everywhere() {
-        loaded(&db, 5);
-        for _ in 0..2 {
-            db.run("load t.csv --again").ok().says("loaded 5 rows");
-        }
-        db.run("load t.csv").ok().says("nothing to load");
-        assert_eq!(db.rows("t"), rows((0..15).map(|id| id % 5)));
-    }
-}
-
-#[test]
-fn a_label_reused_for_other_rows_stops_even_on_a_keyed_table() {
-    for db in everywhere() {
-        db.create("t", COLUMNS);
-        db.create_keyed("k", COLUMNS);
-        db.write("a.csv", csv(0..5));
-        db.write("b.csv", csv(5..10));
-        for table in ["t", "k"] {
-            db.run(&format!("load a.csv --table {table} --label monday")).ok();
-            db.run(&format!("load b.csv --table {table} --label monday"))
-                .exits(4)
-                .says("already used to load other rows");
-            assert_eq!(db.rows(table), rows(0..5));
         }
     }
 }
@@ -267,96 +295,6 @@ fn two_machines_at_the_same_time_load_once() {
 }
 
 #[test]
-fn the_last_row_of_a_key_wins() {
-    let text = (0..60)
-        .fold("id,s\n".to_owned(), |text, line| text + &format!("{},line {line}\n", line / 2 % 5));
-    for size in [1, 3, 1000] {
-        for db in everywhere() {
-            db.create_keyed("t", COLUMNS);
-            db.write("t.csv", &text);
-            for _ in 0..2 {
-                db.run(&format!(
-                    "load t.csv --batch-rows {size} --connections 4 {}",
-                    if db.is_mysql() { "--on-duplicate update" } else { "" }
-                ))
-                .ok();
-                assert_eq!(
-                    db.rows("t"),
-                    ["0|line 51", "1|line 53", "2|line 55", "3|line 57", "4|line 59"]
-                );
-            }
-        }
-    }
-}
-
-#[test]
-fn an_aggregate_table_sums_every_row_and_replaces_with_the_last() {
-    for db in warehouses() {
-        db.create_as("t", "id INT, total INT SUM, latest VARCHAR(9) REPLACE, known VARCHAR(9) REPLACE_IF_NOT_NULL", "AGGREGATE KEY(id)");
-        db.write("t.csv", "id,total,latest,known\n1,1,a,p\n2,5,x,x\n1,2,b,q\n1,4,c,\\N\n");
-        db.run("load t.csv").ok();
-        assert_eq!(db.rows("t"), ["1|7|c|q", "2|5|x|x"]);
-    }
-}
-
-#[test]
-fn a_sequence_column_keeps_its_own_rule() {
-    let db = simulated().next().unwrap();
-    db.sql(r#"CREATE TABLE t (id INT, version INT) UNIQUE KEY(id) PROPERTIES ("replication_num"="1", "function_column.sequence_col"="version")"#);
-    db.write("t.csv", "id,version\n1,2\n1,9\n1,3\n");
-    db.run("load t.csv").ok();
-    assert_eq!(db.rows("t"), ["1|9"]);
-}
-
-#[test]
-fn an_edited_file_simply_loads_again_into_a_table_that_upserts() {
-    for db in everywhere() {
-        db.create_keyed("t", COLUMNS);
-        for text in [csv(0..20).replace("row 7", "typo"), csv(0..20)] {
-            db.write("t.csv", text);
-            db.run(if db.is_mysql() { "load t.csv --on-duplicate update" } else { "load t.csv" })
-                .ok()
-                .says("loaded 20 rows");
-        }
-        assert_eq!(db.rows("t"), rows(0..20));
-    }
-}
-
-#[test]
-fn on_duplicate_skip_keeps_the_rows_that_are_there_and_counts_them() {
-    let db = Db::mysql();
-    db.create_keyed("t", COLUMNS);
-    db.sql("INSERT INTO t VALUES (1, 'mine')");
-    db.write("t.csv", csv(0..3) + "2,later\n");
-    let result = db.run("load t.csv --on-duplicate skip --json").ok().json();
-    assert_eq!((&result["NumberLoadedRows"], &result["NumberSkippedRows"]), (&2.into(), &2.into()));
-    assert_eq!(db.rows("t"), ["0|row 0", "1|mine", "2|row 2"]);
-}
-
-#[test]
-fn on_duplicate_update_leaves_alone_the_columns_that_a_file_lacks() {
-    let db = Db::mysql();
-    db.create_keyed("t", "id INT, a INT, b INT");
-    db.sql("INSERT INTO t VALUES (1, 10, 20), (2, 10, 20)");
-    db.write("a.csv", "id,a\n1,11\n");
-    db.write("b.csv", "id,b\n2,22\n");
-    db.run("load a.csv b.csv --table t --on-duplicate update").ok();
-    assert_eq!(db.rows("t"), ["1|11|20", "2|10|22"]);
-}
-
-#[test]
-fn a_key_that_repeats_within_the_input_is_refused_before_anything_is_written() {
-    let db = Db::mysql();
-    db.create_keyed("t", COLUMNS);
-    db.write("t.csv", csv(0..30) + "4.0,again\n");
-    db.run("load t.csv --batch-rows 5")
-        .exits(1)
-        .says("t.csv:32: repeats the unique key of t.csv:6")
-        .says("--on-duplicate");
-    assert_eq!(db.rows("t"), NOTHING);
-}
-
-#[test]
 fn rows_that_the_application_updated_stop_the_rerun() {
     for keyed in [false, true] {
         let db = Db::mysql();
@@ -368,7 +306,7 @@ fn rows_that_the_application_updated_stop_the_rerun() {
         db.write("t.csv", csv(0..35));
         db.run("load t.csv").ok();
         db.sql("UPDATE t SET s = 'seen'");
-        db.run("load t.csv").exits(4).says("changed or deleted since");
+        db.run("load t.csv").exits(4).says("missing or changed");
         assert_eq!(db.rows("t"), sorted((0..35).map(|id| format!("{id}|seen"))));
     }
 }
@@ -394,7 +332,10 @@ fn rows_that_a_trigger_rewrote_are_not_taken_for_absent() {
     db.sql("CREATE TRIGGER shift BEFORE INSERT ON t FOR EACH ROW SET NEW.id = NEW.id + 1000");
     db.write("t.csv", csv(0..30));
     db.run("load t.csv --batch-rows 10").ok();
-    db.run("load t.csv --batch-rows 10").exits(4);
+    db.run("load t.csv --batch-rows 10").ok().says("a trigger may change").says("nothing to load");
+    db.run("load t.csv --only-missing").exits(2);
+    db.write("t.csv", csv(1..30));
+    db.run("load t.csv").exits(4);
     assert_eq!(db.rows("t").len(), 30);
 }
 
@@ -415,16 +356,17 @@ fn files_of_one_name_and_one_file_of_two_names_each_load_once() {
 }
 
 #[test]
-fn a_new_file_each_day_loads_once_into_a_sum_table() {
+fn a_new_file_each_day_loads_once_into_a_sum_table_with_no_compare() {
     for db in warehouses() {
         db.create_as("t", "id INT, total BIGINT SUM", "AGGREGATE KEY(id)");
-        for amount in [1, 10, 10, 100, 1] {
+        for (amount, is_new) in [(1, false), (10, true), (10, false), (100, true), (1, false)] {
             db.write("t.csv", format!("id,total\n1,{amount}\n2,{amount}\n3,{amount}\n"));
-            db.run("load t.csv --batch-rows 2").ok();
+            db.run("load t.csv --batch-rows 2").exits(if is_new { 4 } else { 0 });
+            db.run("load t.csv --batch-rows 2 --no-compare").ok();
         }
-        db.run("load t.csv --batch-rows 2").ok().says("cannot be sampled");
+        db.run("load t.csv --batch-rows 2").ok().says("it aggregates its rows");
         db.write("t.csv", "id,total\n1,100\n2,100\n3,7\n");
-        db.run("load t.csv --batch-rows 2").exits(4);
+        db.run("load t.csv --batch-rows 2 --no-compare").exits(4);
         assert_eq!(db.rows("t"), ["1|111", "2|111", "3|111"]);
     }
 }
@@ -463,37 +405,13 @@ fn standard_input_is_checked_first_and_loaded_once() {
 }
 
 #[test]
-fn status_lists_each_load_with_its_rows_and_batches() {
-    for db in local() {
-        db.create("t", COLUMNS);
-        assert_eq!(db.run("status --table t").ok().stdout, "no loads of t are known\n");
-        db.write("t.csv", csv(0..35));
-        db.run("load t.csv --batch-rows 10").ok();
-        let wanted = "NAME   GENERATION                   ROWS  BATCHES  STATE\nt.csv  first                          35        4  finished\n";
-        assert_eq!(db.run("status --table t").ok().stdout, wanted);
+fn a_table_that_cannot_be_read_stops_a_machine_that_has_no_journal_of_it() {
+    for db in simulated() {
+        db.create_as("t", "id INT, total BIGINT SUM", "AGGREGATE KEY(id)");
+        db.write("t.csv", "id,total\n1,5\n");
+        db.run("load t.csv").ok();
+        db.lose_receipts();
+        db.run("load t.csv").exits(4).says("no journal");
+        assert_eq!(db.rows("t"), ["1|5"]);
     }
-}
-
-/// The ledger and its labels are spelt out, as the first release stored them. Never change them.
-#[test]
-fn a_ledger_of_format_1_still_vouches_for_its_rows() {
-    let db = Db::mysql();
-    db.create("t", COLUMNS);
-    db.sql("INSERT INTO t VALUES (1, 'a, b'), (2, NULL), (3, NULL), (4, 'D'), (5, NULL)");
-    db.sql(
-        "CREATE TABLE rowferry_labels (target VARCHAR(64) COLLATE utf8mb4_bin NOT NULL,
-           label VARCHAR(128) COLLATE ascii_bin NOT NULL, format TINYINT UNSIGNED NOT NULL, name TEXT NOT NULL,
-           loaded_at TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP, PRIMARY KEY (target, label))",
-    );
-    db.sql(
-        "INSERT INTO rowferry_labels (target, label, format, name) VALUES
-           ('t', 'rf1_6gujp2wg_a_csv_2fjwmg7du3dmy_g0_0_2_2_3_1msboqr2jgda0_1nyvvvt_jrp8ee1jc2cg', 1, 'a.csv'),
-           ('t', 'rf1_6gujp2wg_a_csv_2fjwmg7du3dmy_g0_2_1_1_3_2t4rkop54o5uw_1nyvvvt_jrp8ee1jc2cg', 1, 'a.csv'),
-           ('t', 'rf1_6gujp2wg_b_jsonl_3qfywbz7rfzy9_g0_0_2_2_2_13ns1z284dhf_1qxlo4x_13ns1z284dhf', 1, 'b.jsonl')",
-    );
-    db.write("a.csv", "id,s\n1,\"a, b\"\n2,\\N\n3,-\n6,f\n");
-    db.write("b.jsonl", "{\"id\":4,\"s\":\"d\"}\n{\"id\":5}\n");
-    db.run("load a.csv -t t --null -").ok().says("loaded 1 row").says("3 already there");
-    db.run("load b.jsonl -t t --columns 's = upper(s)'").ok().says("nothing to load");
-    assert_eq!(db.rows("t"), ["1|a, b", "2|~", "3|~", "4|D", "5|~", "6|f"]);
 }

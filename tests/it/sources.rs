@@ -174,7 +174,11 @@ fn captures_are_fields_like_any_others() {
     assert_eq!(combined.unwrap(), ["200|612", "201|88", "404|153"]);
 }
 
-fn all_types(db: &Db, table: &str) {
+pub(crate) fn all_types_file(extension: &str) -> String {
+    repository(&format!("tests/data/all_types.{extension}"))
+}
+
+pub(crate) fn all_types(db: &Db, table: &str) {
     let at = if db.dialect == rowferry::Dialect::StarRocks { "DATETIME" } else { "DATETIME(6)" };
     let tags = if db.is_mysql() { "JSON" } else { "ARRAY<VARCHAR(9)>" };
     db.create(table, &format!("id BIGINT, ok BOOLEAN, small SMALLINT, big BIGINT, ratio DOUBLE, price DECIMAL(30,10), day DATE, at {at}, name VARCHAR(99), doc JSON, tags {tags}"));
@@ -183,7 +187,7 @@ fn all_types(db: &Db, table: &str) {
 /// The rows of the all-types table as CSV gives them.
 fn all_types_from_csv(db: &Db) -> Vec<String> {
     all_types(db, "from_csv");
-    db.run(&format!("load {} --table from_csv", repository("tests/data/all_types.csv"))).ok();
+    db.run(&format!("load {} --table from_csv", all_types_file("csv"))).ok();
     assert_eq!(
         db.lines_of("SELECT big, price, at, name FROM from_csv WHERE id = 1"),
         [
@@ -200,9 +204,7 @@ fn one_table_gets_identical_rows_from_every_format_and_from_a_copy() {
         let wanted = all_types_from_csv(&db);
         let formats =
             if cfg!(feature = "columnar") { &["jsonl", "parquet", "orc"][..] } else { &["jsonl"] };
-        let files = formats
-            .iter()
-            .map(|format| format!("load {}.{format}", repository("tests/data/all_types")));
+        let files = formats.iter().map(|format| format!("load {}", all_types_file(format)));
         let copies = sources
             .iter()
             .map(|source| format!("copy --from {} --query 'SELECT * FROM from_csv'", source.url));

@@ -9,7 +9,7 @@ use crate::support::run::Outcome;
 use crate::support::{COLUMNS, NOTHING, csv, rows};
 
 /// Runs a pipeline in which no process may hold more than this much data.
-fn capped(db: &Db, mebibytes: u32, script: &str) -> Outcome {
+pub(crate) fn capped(db: &Db, mebibytes: u32, script: &str) -> Outcome {
     db.shell(&format!("ulimit -d {}; {script}", mebibytes << 10))
 }
 

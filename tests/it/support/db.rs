@@ -307,6 +307,28 @@ impl Db {
         }
     }
 
+    /// Where every release looks for the journal of the table `t`.
+    pub(crate) fn journal_of_t(&self) -> String {
+        let key = xxhash_rust::xxh3::xxh3_64(
+            format!("127.0.0.1:{}/{}.t", self.port, self.name).as_bytes(),
+        );
+        format!("state/{}_t-{key:016x}.journal", self.name)
+    }
+
+    /// Nothing but the table is left to tell of earlier loads.
+    pub(crate) fn lose_receipts(&self) {
+        self.lose_journal();
+        match &self.frontend {
+            Some(frontend) => frontend.state().forget_labels(0),
+            None => self.sql("DROP TABLE rowferry_labels"),
+        }
+    }
+
+    /// What makes a load into a table of `create_keyed` an upsert.
+    pub(crate) fn upsert_option(&self) -> &'static str {
+        if self.is_mysql() { "--on-duplicate update" } else { "" }
+    }
+
     /// Waits until a simulated frontend has dealt with everything that a dead client sent.
     pub(crate) fn settle(&self) {
         if let Some(frontend) = &self.frontend {

@@ -114,14 +114,16 @@ impl Session {
                 format!(r"Label format error. regex: ^[-\w]{{1,128}}$, label: {label}"),
             ));
         }
+        let is_cloud = self.state().is_cloud;
         self.holder(database, label, &self.state().transactions).map_or(Ok(()), |(id, status)| {
+            let status = format!("{status:?}").to_uppercase();
             let used = format!("Label [{label}] has already been used");
             let doris = match self.is_old() {
                 true => format!("{used}, relate to txn [{id}]"),
-                false => format!(
-                    "{doris_prefix}{used}, relate to txn [{id}], status [{}].",
-                    format!("{status:?}").to_uppercase()
-                ),
+                false if is_cloud => {
+                    format!("{used}, relate to txn [{id}], status=[TXN_STATUS_{status}]")
+                }
+                false => format!("{doris_prefix}{used}, relate to txn [{id}], status [{status}]."),
             };
             Err(self.error(doris, 1064, format!("{starrocks_prefix}{used}.")))
         })

@@ -86,6 +86,11 @@ pub(crate) fn compile(condition: Expr, table: &Table, caster: Caster) -> Result<
     Ok(match operator {
         "is null" => Box::new(move |row| row[column] == Value::Null),
         "=" => Box::new(move |row| row[column] != Value::Null && row[column] == values[0]),
+        "between" => Box::new(move |row| {
+            row[column] != Value::Null
+                && order(&row[column], &values[0]).is_ge()
+                && order(&row[column], &values[1]).is_le()
+        }),
         "in" => {
             let set: HashSet<Value> =
                 values.into_iter().filter(|value| *value != Value::Null).collect();
@@ -115,25 +120,10 @@ pub(crate) fn select(
         .filter(|row| test.as_ref().is_none_or(|test| test(row)))
         .take(limit)
         .collect();
-    if let Expr::Call(..) = items[0] {
-        let total = |item: Expr| match &item {
-            Expr::Call(name, _) if name == "count" => Ok(Some(rows.len().to_string())),
-            Expr::Call(name, arguments)
-                if name == "sum"
-                    && let Expr::Call(_, case) = &arguments[0] =>
-            {
-                let test = compile(case[0].clone(), table, caster)?;
-                Ok((!rows.is_empty())
-                    .then(|| rows.iter().filter(|row| test(row)).count().to_string()))
-            }
-            other => Err(format!("Unsupported expression {other:?}")),
-        };
-        return Ok(Answer::table(
-            &vec!["n"; items.len()].join(" "),
-            vec![items.into_iter().map(total).collect::<Result<_, _>>()?],
-        ));
-    }
     let columns: Vec<usize> = match &items[..] {
+        [Expr::Call(name, _)] if name == "count" => {
+            return Ok(Answer::table("n", vec![vec![Some(rows.len().to_string())]]));
+        }
         [Expr::Literal(constant)] => {
             return Ok(Answer::table("1", vec![vec![Some(constant.text())]; rows.len()]));
         }

@@ -59,6 +59,8 @@ pub(crate) struct State {
     pub(crate) backends_down: bool,
     /// Every statement about labels is denied.
     pub(crate) hides_labels: bool,
+    /// Doris words a used label as it does in cloud mode.
+    pub(crate) is_cloud: bool,
     /// The table of each INSERT so far, and its length.
     pub(crate) inserts: Vec<(String, usize)>,
     /// How many connections are open.

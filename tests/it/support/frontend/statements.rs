@@ -103,11 +103,13 @@ impl Session {
         }
         let name = self.table_name(parser)?;
         let condition = parser.eat("where").then(|| parser.expr()).transpose()?;
-        let limit =
-            if parser.eat("limit") { parser.scalar()?.parse().unwrap() } else { usize::MAX };
+        let limit = match parser.eat("limit") {
+            true => parser.scalar()?,
+            false => self.variable("sql_select_limit").to_owned(),
+        };
         parser.end()?;
         self.with_table(&name, "SELECT", true, |table| {
-            select(items, table, condition, limit, self.caster())
+            select(items, table, condition, limit.parse().unwrap(), self.caster())
         })?
         .map_err(|reason| self.analysis_error(reason))
     }

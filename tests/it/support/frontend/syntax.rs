@@ -230,7 +230,7 @@ impl Parser {
         const LEVELS: [&[&str]; 5] = [
             &["or"],
             &["and"],
-            &["=", "!=", "<=", ">=", "<", ">", "is null", "in"],
+            &["=", "!=", "<=", ">=", "<", ">", "is null", "in", "between"],
             &["+", "-"],
             &["*", "/"],
         ];
@@ -249,6 +249,10 @@ impl Parser {
             let right = match *operator {
                 "is null" => Vec::new(),
                 "in" => self.expect("(").and_then(|()| self.list(")", Self::expr))?,
+                "between" => {
+                    let least = self.level(level + 1)?;
+                    vec![least, self.expect("and").and_then(|()| self.level(level + 1))?]
+                }
                 _ => vec![self.level(level + 1)?],
             };
             left = Expr::Operator(operator, [left].into_iter().chain(right).collect());
@@ -287,12 +291,6 @@ impl Parser {
             "true" | "false" => literal(Value::Boolean(word.eq_ignore_ascii_case("true"))),
             "default" => Ok(Expr::Default),
             "map" if !self.is_doris && self.eat("{") => self.braces(),
-            "case" => {
-                let parts = ["when", "then", "else"]
-                    .map(|word| self.expect(word).and_then(|()| self.expr()));
-                self.expect("end")?;
-                Ok(Expr::Call("if".into(), parts.into_iter().collect::<Parsed<_>>()?))
-            }
             "cast" if self.eat("(") => {
                 let (inner, ty) =
                     (self.expr()?, self.expect("as").and_then(|()| self.column_type())?);

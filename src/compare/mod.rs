@@ -1,0 +1,319 @@
+//! Compares the inputs' rows with the table's, exactly, as multisets.
+//!
+//! Both sides go through the same encoders, and each row becomes a 128-bit hash. The hashes are
+//! sorted, on disk if need be, which brings equal rows together for `tally` to count.
+
+mod hasher;
+mod tally;
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use fixedbitset::FixedBitSet;
+
+use self::hasher::RowHasher;
+use self::tally::{Class, Tally};
+use crate::check::bounds::Bounds;
+use crate::check::{Checked, InputSet};
+use crate::encode::{Cells, StoredEncoder};
+use crate::error::Result;
+use crate::options::OnDuplicate;
+use crate::progress::Event;
+use crate::record::Halt;
+use crate::rerun::meets;
+use crate::schema::{Fill, Model, Type};
+use crate::sort::Sorter;
+use crate::target::Store;
+
+/// More paths than this are not worth listing in a condition.
+const LISTED_PATHS: usize = 1000;
+
+/// What the inputs are compared with, beside each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Table,
+    /// It may hold a row in another form than the one sent.
+    RewrittenTable,
+    EmptyTable,
+    /// The table may hold anything.
+    InputsOnly,
+}
+
+/// An input's ranges are in order. Its loaded rows have the first claim on the table's.
+#[derive(Debug, Default)]
+pub(crate) struct Asked {
+    pub(crate) loaded: Vec<Range<u64>>,
+    pub(crate) doubts: Vec<Range<u64>>,
+    /// The table's rows of its path are about to go, and do not count.
+    pub(crate) replaces: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Question {
+    pub(crate) reach: Reach,
+    /// For an upsert: ask whether sending a row would change nothing, not just whether it is there.
+    pub(crate) is_for_load: bool,
+    pub(crate) inputs: Vec<Asked>,
+}
+
+/// What was found of one input.
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    /// By position: the rows that are there, or will be once the earlier inputs are loaded.
+    /// For an upsert, the rows whose key already holds the end result.
+    present: FixedBitSet,
+    /// The rows in doubt that have an equal in the table, whatever explains that one.
+    seen: FixedBitSet,
+    /// The compared columns do not tell all of its rows apart.
+    has_repeats: bool,
+    /// How many of the table's rows carry its path, and whether it has one of them.
+    pub(crate) filed: u64,
+    pub(crate) shares_filed: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Comparison {
+    /// A row that was not found is not there.
+    pub(crate) proves_absence: bool,
+    /// Every supplied column took part.
+    pub(crate) is_exact: bool,
+    /// The supplied columns that did not.
+    pub(crate) left_out: Vec<usize>,
+    /// The condition that the table was read under, and how many lasting rows met it.
+    pub(crate) read: Option<(Bounds, u64)>,
+    /// Copies of the inputs' rows that the table holds beyond those in the inputs.
+    pub(crate) surplus: u64,
+    /// Empty if no row was found.
+    inputs: Vec<Found>,
+}
+
+fn bit(position: u64) -> usize {
+    usize::try_from(position).unwrap_or(usize::MAX)
+}
+
+fn count(bits: &FixedBitSet, ranges: &[Range<u64>]) -> u64 {
+    let within = |position| bit(position).min(bits.len());
+    ranges.iter().map(|range| bits.count_ones(within(range.start)..within(range.end)) as u64).sum()
+}
+
+impl Comparison {
+    /// What is known without comparing.
+    pub(crate) fn unasked(is_empty: bool) -> Self {
+        Self { proves_absence: is_empty, is_exact: true, ..Self::default() }
+    }
+
+    pub(crate) fn found(&self, input: usize) -> Option<&Found> {
+        self.inputs.get(input)
+    }
+
+    #[inline]
+    pub(crate) fn is_present(&self, input: usize, position: u64) -> bool {
+        self.found(input).is_some_and(|found| found.present.contains(bit(position)))
+    }
+
+    pub(crate) fn present(&self, input: usize, ranges: &[Range<u64>]) -> u64 {
+        self.found(input).map_or(0, |found| count(&found.present, ranges))
+    }
+
+    pub(crate) fn seen(&self, input: usize, ranges: &[Range<u64>]) -> u64 {
+        self.found(input).map_or(0, |found| count(&found.seen, ranges))
+    }
+
+    /// Without some columns, a row that was found counts only if the others tell rows apart.
+    pub(crate) fn shows_presence(&self, input: usize) -> bool {
+        self.is_exact || self.found(input).is_none_or(|found| !found.has_repeats)
+    }
+}
+
+pub(crate) struct Comparer<'a> {
+    pub(crate) inputs: &'a InputSet<'a>,
+    pub(crate) checked: &'a Checked,
+    pub(crate) store: &'a dyn Store,
+}
+
+impl Comparer<'_> {
+    pub(crate) fn compare(&self, question: &Question) -> Result<Comparison> {
+        let (table, checked) = (self.inputs.table(), self.checked);
+        let key = checked.order.upsert_key.map(|key| &table.keys[key]);
+        let keeps_stored = self.inputs.options.on_duplicate == OnDuplicate::Skip;
+        let wanted = key.filter(|_| keeps_stored).unwrap_or(&checked.supplied);
+        let is_data = |column: &usize| Some(*column) != self.inputs.file_column();
+        let (mut columns, mut left_out): (Vec<usize>, Vec<usize>) = wanted
+            .iter()
+            .copied()
+            .filter(is_data)
+            .partition(|column| checked.values.is_comparable(*column));
+        loop {
+            if columns.is_empty()
+                || key.is_some_and(|key| key.iter().any(|it| left_out.contains(it)))
+            {
+                let unasked = Comparison::unasked(question.reach == Reach::EmptyTable);
+                return Ok(Comparison { is_exact: false, left_out, ..unasked });
+            }
+            match self.compare_on(&columns, question, left_out.is_empty())? {
+                Ok(comparison) => return Ok(Comparison { left_out, ..comparison }),
+                Err(unreadable) => left_out.push(columns.remove(unreadable)),
+            }
+        }
+    }
+
+    /// The columns that an upsert resets although no input supplies them.
+    fn reset_columns(&self) -> impl Iterator<Item = usize> {
+        let table = self.inputs.table();
+        (0..table.columns.len()).filter(move |index| {
+            let column = &table.columns[*index];
+            table.model != Model::Append
+                && !self.checked.supplied.contains(index)
+                && !column.generated
+                && matches!(column.fill, Fill::Null | Fill::Default(_))
+                && !matches!(column.ty, Type::Variant { .. } | Type::Opaque { .. })
+        })
+    }
+
+    /// The inner error is the index of a column that the server prints in a form we cannot read.
+    fn compare_on(
+        &self,
+        supplied: &[usize],
+        question: &Question,
+        is_exact: bool,
+    ) -> Result<Result<Comparison, usize>> {
+        let (table, order) = (self.inputs.table(), self.checked.order);
+        let key = order.upsert_key.map(|key| &table.keys[key][..]);
+        let mut columns = supplied.to_vec();
+        columns.extend(self.reset_columns().filter(|_| key.is_some() && question.is_for_load));
+        // A key that names the file still needs its cell.
+        columns.extend(
+            self.inputs.file_column().filter(|file| key.is_some_and(|key| key.contains(file))),
+        );
+        let mut hasher = RowHasher::new(table, &columns, key);
+        let mut sorter = Sorter::default();
+        let mut comparison = Comparison {
+            proves_absence: matches!(question.reach, Reach::Table | Reach::EmptyTable),
+            is_exact,
+            inputs: question.inputs.iter().map(|_| Found::default()).collect(),
+            ..Comparison::default()
+        };
+        let mut rows_read = 0_u64;
+        let mut count_row = || {
+            rows_read += 1;
+            if rows_read.is_multiple_of(4096) {
+                self.inputs.hooks.tell(Event::Comparing { rows: rows_read });
+            }
+        };
+
+        let mut has_candidates = false;
+        if matches!(question.reach, Reach::Table | Reach::RewrittenTable) {
+            let bounds = self.bounds(supplied, question);
+            let paths: HashMap<String, usize> = self
+                .inputs
+                .inputs
+                .iter()
+                .enumerate()
+                .rev()
+                .map(|(at, it)| (it.to_string(), at))
+                .collect();
+            let selected: Vec<usize> =
+                columns.iter().copied().chain(self.inputs.file_column()).collect();
+            let (mut encoder, mut row) = (StoredEncoder::new(table, &columns), Cells::default());
+            let (mut lasting, mut unreadable) = (0, None);
+            self.store.scan(&selected, &bounds, &mut |record| {
+                self.inputs.hooks.proceed()?;
+                count_row();
+                let path = (record.len() > columns.len()).then(|| record.field(columns.len()).text);
+                let owner = path.and_then(|path| paths.get(path).copied());
+                owner.into_iter().for_each(|owner| comparison.inputs[owner].filed += 1);
+                let doomed_by = owner.filter(|owner| question.inputs[*owner].replaces);
+                lasting += u64::from(doomed_by.is_none());
+                match encoder.encode(record, &mut row) {
+                    Ok(()) => {
+                        has_candidates = true;
+                        sorter.push(tally::stored(hasher.hash(&row), doomed_by))?;
+                    }
+                    Err(at)
+                        if at < supplied.len()
+                            && table.columns[columns[at]].ty.is_printed_freely() =>
+                    {
+                        unreadable = Some(at);
+                        return Err(Halt::Enough);
+                    }
+                    // A value that no input could give, such as a zero date, equals none of theirs.
+                    Err(_) => {}
+                }
+                Ok(())
+            })?;
+            if let Some(at) = unreadable {
+                return Ok(Err(at));
+            }
+            comparison.read = Some((bounds, lasting));
+        }
+        if !has_candidates && (question.inputs.len() == 1 || key.is_some()) {
+            return Ok(Ok(comparison));
+        }
+
+        // Of a key's rows the last comes first, since it is the one that counts.
+        let is_reversed = key.is_some();
+        for (input, (survey, asked)) in
+            self.checked.surveys.iter().zip(&question.inputs).enumerate()
+        {
+            let found = &mut comparison.inputs[input];
+            found.present.grow(bit(survey.index.end()));
+            found.seen.grow(asked.doubts.last().map_or(0, |range| bit(range.end)));
+            self.inputs.reread(input, survey, &columns, 0, |row| {
+                count_row();
+                let here = row.position..row.position + 1;
+                let class = match () {
+                    () if is_reversed || meets(&asked.loaded, &here) => Class::Loaded,
+                    () if meets(&asked.doubts, &here) => Class::InDoubt,
+                    () => Class::Fresh,
+                };
+                let entry = tally::supplied(
+                    hasher.hash(row.cells),
+                    (input, class, row.position),
+                    is_reversed,
+                );
+                sorter.push(entry).map(|()| true)
+            })?;
+        }
+        let any_row_may_win = table.model == Model::Sequenced && order.keys_repeat;
+        let mut tally = Tally::new(&mut comparison, is_reversed, any_row_may_win);
+        sorter.drain(|entry| {
+            tally.add(entry);
+            self.inputs.hooks.proceed()
+        })?;
+        tally.end_group();
+
+        // A row may be left out of an upsert only where sending it surely changes nothing.
+        let rows = self.checked.surveys.iter().map(|survey| survey.index.rows());
+        let is_all_there =
+            rows.zip(&comparison.inputs).all(|(rows, it)| it.present.count_ones(..) as u64 == rows);
+        if key.is_some()
+            && question.is_for_load
+            && (!is_exact || any_row_may_win || (order.keys_collide && !is_all_there))
+        {
+            comparison.inputs.iter_mut().for_each(|found| found.present.clear());
+        }
+        Ok(Ok(comparison))
+    }
+
+    pub(crate) fn bounds_on(&self, columns: &[usize]) -> Bounds {
+        self.checked.values.bounds(columns, self.inputs.room().min(2 << 20) / 2)
+    }
+
+    /// The rows of a path are all read, unless its file is known to have been loaded as it is.
+    fn bounds(&self, columns: &[usize], question: &Question) -> Bounds {
+        let bounds = self.bounds_on(columns);
+        let Some(file_column) = self.inputs.file_column() else { return bounds };
+        let unknown = self
+            .inputs
+            .inputs
+            .iter()
+            .zip(&question.inputs)
+            .filter(|(_, it)| it.replaces || it.loaded.is_empty());
+        let paths: Vec<String> = unknown.map(|(input, _)| input.to_string()).collect();
+        match paths.len() {
+            0 => bounds,
+            1..=LISTED_PATHS => Bounds { or_paths: Some((file_column, paths)), ..bounds },
+            _ => Bounds::default(),
+        }
+    }
+}

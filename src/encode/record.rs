@@ -1,0 +1,223 @@
+//! One record to one row of cells.
+
+use std::hint::cold_path;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::cell::{Encoder, is_null_text};
+use super::{CellKind, Cells, TableEncoder, Term};
+use crate::error::{Result, shown};
+use crate::mapping::filter::Value;
+use crate::mapping::{Mapping, Origin, Part};
+use crate::record::{Field, Kind, Record};
+use crate::report::Reject;
+use crate::schema::{Column, Type};
+use crate::source::{Input, Layout, Names};
+use crate::value::number::Number;
+use crate::value::spelling::{Reading, Spelling};
+
+/// Encodes the records of one input.
+pub(crate) struct RowEncoder<'a> {
+    shared: &'a TableEncoder,
+    pub(crate) mapping: Mapping<'a>,
+    /// For each column of the table.
+    encoders: Vec<Encoder<'a>>,
+    /// The columns that a row has cells for.
+    pub(crate) columns: Vec<usize>,
+    /// For each column of the table, whether any record gave it a value.
+    pub(crate) supplied: Vec<bool>,
+    /// A hash of the target columns and the options that shape values.
+    pub(crate) shape: u32,
+}
+
+fn refusal(column: &Column, field: Field<'_>, reason: String) -> Box<Reject> {
+    let value = match field.kind {
+        Kind::Missing => None,
+        Kind::Null => Some("null".to_owned()),
+        _ => Some(field.text.chars().take(1000).collect()),
+    };
+    Box::new(Reject {
+        column: Some(column.name.clone()),
+        column_type: Some(column.declared.clone()),
+        value,
+        reason,
+        ..Reject::default()
+    })
+}
+
+impl<'a> RowEncoder<'a> {
+    /// `settled` has the readings of an earlier pass, by column, or is empty.
+    pub(crate) fn new(
+        shared: &'a TableEncoder,
+        input: &Input,
+        layout: &Layout,
+        settled: &[Option<Reading>],
+    ) -> Result<Self> {
+        let table = &shared.table;
+        let mut mapping = shared
+            .mapper
+            .resolve(&layout.names, table)
+            .map_err(|reason| input.fault(layout.line, reason))?;
+        let encoder = |(index, column)| {
+            Encoder::new(
+                column,
+                &shared.rules,
+                layout.semicolons,
+                settled.get(index).copied().flatten(),
+            )
+        };
+        let mut targets: Vec<String> = Vec::new();
+        for (column, origin) in table.columns.iter().zip(&mapping.origins) {
+            let name = &column.folded_name;
+            targets.extend(match origin {
+                // Keys are in each record's digest, and a new column must not disturb old receipts.
+                Origin::Field(_) if layout.names == Names::Keys => None,
+                Origin::Absent => None,
+                Origin::Field(slot) => Some(format!("{name}\0{slot}")),
+                Origin::Constant(text, _) => Some(format!("{name}\0={text}")),
+                Origin::Computed(parts) => {
+                    Some(parts.iter().fold(format!("{name}\0("), |text, part| match part {
+                        Part::Sql(sql) => text + sql.trim(),
+                        Part::Field(slot) => format!("{text}\0{}", mapping.slot_name(*slot)),
+                    }))
+                }
+            });
+        }
+        targets.sort();
+        // The path says where a row came from, not what it is, so it is no part of the shape.
+        if let Some(column) = shared.mapper.file_column {
+            mapping.origins[column] = Origin::Constant(input.to_string(), Kind::Quoted);
+        }
+        Ok(Self {
+            shared,
+            encoders: table.columns.iter().enumerate().map(encoder).collect(),
+            columns: (0..table.columns.len())
+                .filter(|index| !matches!(mapping.origins[*index], Origin::Absent))
+                .collect(),
+            supplied: vec![false; table.columns.len()],
+            shape: (xxh3_64(
+                format!("{}\u{2}{}", targets.join("\u{1}"), shared.rules.fingerprint).as_bytes(),
+            ) >> 32) as u32,
+            mapping,
+        })
+    }
+
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = &Spelling> {
+        self.encoders.iter().map(|encoder| &encoder.spelling)
+    }
+
+    /// Fills `row`, or returns false if the filter leaves the record out.
+    #[inline]
+    pub(crate) fn encode(
+        &mut self,
+        record: &Record<'_>,
+        row: &mut Cells,
+    ) -> Result<bool, Box<Reject>> {
+        if let Some(fault) = record.fault {
+            return Err(Reject::of_row(fault));
+        }
+        self.mapping.bind(record)?;
+        if let Some(filter) = &self.shared.mapper.filter
+            && !filter.selects(&mut |name| self.tested_value(record, name))?
+        {
+            return Ok(false);
+        }
+        row.clear();
+        for &index in &self.columns {
+            let encoder = &mut self.encoders[index];
+            // The hints spare every cell an indirect jump.
+            let field = match &self.mapping.origins[index] {
+                Origin::Field(slot) => self.mapping.field(record, *slot),
+                Origin::Constant(text, kind) => {
+                    cold_path();
+                    Field::new(text, *kind)
+                }
+                Origin::Absent => {
+                    cold_path();
+                    Field::MISSING
+                }
+                Origin::Computed(parts) => {
+                    cold_path();
+                    write_expression(
+                        parts,
+                        |slot| self.mapping.field(record, slot),
+                        self.shared,
+                        &mut row.text,
+                    );
+                    self.supplied[index] = true;
+                    row.end_cell(CellKind::Expression);
+                    continue;
+                }
+            };
+            self.supplied[index] |= field.kind != Kind::Missing;
+            encoder.spelling.line = record.line;
+            let kind = encoder
+                .write(field, &mut row.text)
+                .map_err(|reason| refusal(encoder.column, field, reason))?;
+            row.end_cell(kind);
+        }
+        Ok(true)
+    }
+
+    /// A field as the filter sees it: read by its column's type, where it has a column.
+    fn tested_value(&mut self, record: &Record<'_>, name: usize) -> Result<Value, Box<Reject>> {
+        let (column, origin) = &self.mapping.tested[name];
+        let field = match origin {
+            Origin::Field(slot) => self.mapping.field(record, *slot),
+            Origin::Constant(text, kind) => Field::new(text, *kind),
+            Origin::Absent | Origin::Computed(_) => Field::MISSING,
+        };
+        let encoder = column.map(|index| &mut self.encoders[index]);
+        if field.kind == Kind::Missing
+            || encoder
+                .as_ref()
+                .map_or(is_null_text(field, &self.shared.rules), |encoder| encoder.is_null(field))
+        {
+            return Ok(Value::Null);
+        }
+        let is_typed = |ty: &Type| ty.is_number() || ty.is_date() || *ty == Type::Boolean;
+        let Some(encoder) = encoder.filter(|encoder| is_typed(&encoder.column.ty)) else {
+            let is_number = column.is_none()
+                && field.kind == Kind::Exact
+                && Number::parse(field.text).is_some();
+            return Ok(if is_number { Value::Number } else { Value::Text }(field.text.to_owned()));
+        };
+        let mut cell = String::new();
+        encoder.spelling.line = record.line;
+        encoder.write(field, &mut cell).map_err(|reason| refusal(encoder.column, field, reason))?;
+        let text = cell.as_str();
+        Ok(match &encoder.column.ty {
+            ty if ty.is_date() => {
+                Value::Moment(text.parse().map_err(|_| {
+                    Reject::of_row(format!("--where cannot compare {}", shown(text)))
+                })?)
+            }
+            // A FLOAT's cell has more digits than the field had.
+            Type::Float { single: true, .. } => Value::Number(
+                text.parse::<f32>().map_or(text.to_owned(), |float| float.to_string()),
+            ),
+            _ => Value::Number(text.to_owned()),
+        })
+    }
+}
+
+fn write_expression<'r>(
+    parts: &[Part],
+    field_in: impl Fn(usize) -> Field<'r>,
+    shared: &TableEncoder,
+    out: &mut String,
+) {
+    for part in parts {
+        let term = match part {
+            Part::Sql(sql) => Term::Sql(sql),
+            Part::Field(slot) => match field_in(*slot) {
+                Field { text, kind: Kind::Bytes } => Term::Bytes(text),
+                field if field.kind == Kind::Missing || is_null_text(field, &shared.rules) => {
+                    Term::Null
+                }
+                field => Term::Text(field.text),
+            },
+        };
+        term.write(out);
+    }
+}

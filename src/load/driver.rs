@@ -1,0 +1,216 @@
+//! The one loop of every load: gather the facts, make the plan, carry it out.
+//!
+//! Whatever the plan did not foresee, such as a label that is in use, leads back to the top. The
+//! only state that survives a round is [`Progress`], and what the store has recorded.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+use super::Job;
+use super::write::Writer;
+use crate::compare::Comparison;
+use crate::error::{Error, Result};
+use crate::options::{Clear, Rerun};
+use crate::report::Report;
+use crate::rerun::facts::{
+    Access, Clearing, Facts, LabelEvidence, Look, Policy, Progress, Subject,
+};
+use crate::rerun::history::{Entry, Fate, History};
+use crate::rerun::plan::{Plan, Preparation, Situation};
+use crate::rerun::stop::Stop;
+use crate::target::Removal;
+
+enum Decision {
+    Prepare(Preparation),
+    Stop(Stop, Comparison),
+    /// With the notes for the summary.
+    Write(Plan, Comparison, Vec<String>),
+}
+
+pub(super) struct Driver<'a> {
+    job: &'a Job<'a>,
+    writer: Writer<'a>,
+    progress: Progress,
+}
+
+fn now_millis() -> u64 {
+    jiff::Timestamp::now().as_millisecond().unsigned_abs()
+}
+
+impl<'a> Driver<'a> {
+    pub(super) fn new(job: &'a Job<'a>) -> Self {
+        Self { job, writer: Writer::new(job), progress: Progress::default() }
+    }
+
+    pub(super) fn after_emptying(job: &'a Job<'a>) -> Self {
+        let progress =
+            Progress { cleared: Some(job.store.history().void_before), ..Progress::default() };
+        Self { progress, ..Self::new(job) }
+    }
+
+    pub(super) fn run(mut self, report: &mut Report) -> Result<()> {
+        let outcome = self.rounds(report);
+        self.writer.tell(outcome.is_ok(), report);
+        outcome?;
+        if self.job.inputs.options.verify { self.job.verify(report) } else { Ok(()) }
+    }
+
+    fn rounds(&mut self, report: &mut Report) -> Result<()> {
+        let (job, store) = (self.job, self.job.store);
+        let new_backoff = || job.inputs.hooks.backoff(job.inputs.features.timeout);
+        let mut backoff = new_backoff();
+        loop {
+            job.inputs.hooks.proceed()?;
+            let evidence = store.settle()?;
+            let look = store.look()?;
+            self.check_access(look.access)?;
+            let revision = store.history().revision;
+            let decision = self.decide(&store.history(), &evidence, &look)?;
+            let (plan, comparison, notes) = match decision {
+                Decision::Prepare(preparation) => {
+                    self.prepare(preparation)?;
+                    continue;
+                }
+                Decision::Stop(stop, comparison) => {
+                    // A batch may have landed between the question about labels and the comparison.
+                    store.settle()?;
+                    if store.history().revision != revision {
+                        continue;
+                    }
+                    return Err(job.explain(&stop, &comparison, look.access));
+                }
+                Decision::Write(plan, comparison, notes) => (plan, comparison, notes),
+            };
+            if !std::mem::replace(&mut self.progress.has_begun, true) {
+                notes.into_iter().for_each(|note| report.note(note));
+            }
+            let committed = self.writer.batches();
+            if self.writer.write(&plan, &comparison, look.clone())? == ControlFlow::Continue(()) {
+                return Ok(());
+            }
+            self.progress.cleared = self.progress.cleared.or(plan.voids.filter(|_| plan.truncates));
+            self.progress.is_quiet = false;
+            if self.writer.batches() > committed {
+                backoff = new_backoff();
+            }
+            let reason = match store.history().attempts.values().any(|attempt| attempt.committed) {
+                true => "a batch is committed but cannot be read yet",
+                false => "the server has not said how a batch ended",
+            };
+            let is_waiting = plan.awaits.is_some() || !store.history().attempts.is_empty();
+            if is_waiting && !backoff.wait(reason)? {
+                let action = format!("finish loading {}", job.inputs.table().name);
+                // A stop says that nothing was written.
+                let stop = plan.awaits.filter(|_| !self.writer.has_sent());
+                let explained = stop.map(|stop| job.explain(&stop, &comparison, look.access));
+                return Err(explained.unwrap_or_else(|| {
+                    Error::server(action, format!("{reason}; the same command resumes"))
+                }));
+            }
+        }
+    }
+
+    fn check_access(&self, access: Access) -> Result<()> {
+        let (options, table) = (self.job.inputs.options, &self.job.inputs.table().name);
+        let option = match access {
+            _ if options.rerun == Rerun::OnlyMissing => "--only-missing",
+            Access::Denied | Access::Summed if options.verify => "--verify",
+            _ => return Ok(()),
+        };
+        access.obstacle().map_or(Ok(()), |why| {
+            Err(Error::usage(format!("{option} must find rows in {table}, but {why}")))
+        })
+    }
+
+    fn decide(
+        &self,
+        history: &History,
+        evidence: &HashMap<String, LabelEvidence>,
+        look: &Look,
+    ) -> Result<Decision> {
+        let (job, options) = (self.job, self.job.inputs.options);
+        let indexes = job.checked.surveys.iter().map(|survey| &survey.index);
+        let inputs: Vec<_> = job
+            .identities
+            .iter()
+            .zip(indexes)
+            .map(|(identity, index)| Subject { identity, index })
+            .collect();
+        let policy = Policy {
+            rerun: options.rerun,
+            clearing: match options.clear {
+                Clear::Nothing => Clearing::Nothing,
+                Clear::Truncate => Clearing::Truncate,
+                Clear::Statement { .. } => Clearing::Statement,
+            },
+            has_label: options.label.is_some(),
+            has_file_column: options.file_column.is_some(),
+            upserts: job.checked.order.upsert_key.is_some(),
+        };
+        let facts = Facts {
+            policy,
+            inputs: &inputs,
+            history,
+            evidence,
+            look,
+            progress: self.progress,
+            now_millis: now_millis(),
+        };
+        let situation = Situation::of(&facts);
+        if let Some(preparation) = situation.preparation() {
+            return Ok(Decision::Prepare(preparation));
+        }
+        let comparison = match situation.question() {
+            Some(question) => job.comparer().compare(&question)?,
+            None => Comparison::unasked(facts.starts_empty()),
+        };
+        Ok(match situation.plan(&comparison) {
+            Err(stop) => Decision::Stop(stop, comparison),
+            Ok(plan) => {
+                let notes = job.notes(&facts, &situation.standings, &comparison, &plan);
+                Decision::Write(plan, comparison, notes)
+            }
+        })
+    }
+
+    fn new_stamp(&self) -> u64 {
+        now_millis().max(self.job.store.history().latest_stamp() + 1)
+    }
+
+    fn prepare(&mut self, preparation: Preparation) -> Result<()> {
+        let store = self.job.store;
+        match (preparation, &self.job.inputs.options.clear) {
+            (Preparation::Outwait, _) => store.outwait().map(|()| self.progress.is_quiet = true),
+            (Preparation::Free(labels), _) => labels.into_iter().try_for_each(|label| {
+                store.record(Entry::Outcome { label, outcome: Fate::Aborted })
+            }),
+            (Preparation::Clear, Clear::Statement { sql, params }) => {
+                self.progress.cleared = Some(self.new_stamp());
+                self.writer.remove(&Removal::Statement(sql, params))
+            }
+            (Preparation::Clear, _) => unreachable!("only a statement is run before the plan"),
+        }
+    }
+
+    /// The plan for the inputs alone, which is that of any load after a truncation.
+    pub(super) fn foresee(&self) -> Result<()> {
+        let look = self.job.store.look()?;
+        self.check_access(look.access)?;
+        match self.decide(&History::default(), &HashMap::new(), &look)? {
+            Decision::Stop(stop, comparison) => {
+                Err(self.job.explain(&stop, &comparison, look.access))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn empty(&self) -> Result<()> {
+        let store = self.job.store;
+        if !store.settle()?.is_empty() {
+            store.outwait()?;
+            store.settle()?;
+        }
+        store.remove(&Removal::Everything)?;
+        store.record(Entry::Void { before: self.new_stamp() })
+    }
+}

@@ -1,0 +1,146 @@
+//! Whether the table holds the inputs' rows: the whole comparison on request, and the cheap look
+//! that ends every load.
+
+use super::Job;
+use super::write::Sent;
+use crate::check::bounds::Bounds;
+use crate::compare::{Asked, Comparison, Question, Reach};
+use crate::error::{Error, Result};
+use crate::options::{OnDuplicate, Rerun};
+use crate::report::Report;
+use crate::rerun::facts::{Access, Look};
+use crate::rerun::gaps;
+use crate::rerun::plan::Plan;
+use crate::schema::Model;
+
+const PLACES_LISTED: usize = 20;
+
+impl Job<'_> {
+    /// Each input is held against the table alone.
+    fn compare_all(&self) -> Result<Comparison> {
+        let whole = self.checked.surveys.iter().map(|survey| gaps([], survey.index.end()));
+        let inputs = whole.map(|loaded| Asked { loaded, ..Asked::default() }).collect();
+        self.comparer().compare(&Question { reach: Reach::Table, is_for_load: false, inputs })
+    }
+
+    pub(crate) fn verify(&self, report: &mut Report) -> Result<()> {
+        let table = &self.inputs.table().name;
+        let unverifiable = |why: &str| {
+            Error::usage(format!("the rows of {table} cannot be verified, since {why}"))
+        };
+        let access = self.store.look()?.access;
+        if let Some(why) = access.obstacle().filter(|_| access != Access::Rewritten) {
+            return Err(unverifiable(why));
+        }
+        let total = report.accepted_rows();
+        let comparison = self.compare_all()?;
+        if total > 0 && !comparison.proves_absence {
+            return Err(unverifiable(
+                "its key, or every column that the input fills, is one that cannot be compared",
+            ));
+        }
+        report.warnings.extend(self.columns_left_out(&comparison));
+        report.is_verified = true;
+        report.surplus_rows = comparison.surplus;
+        let mut places = Vec::new();
+        for (input, survey) in self.checked.surveys.iter().enumerate() {
+            let whole = gaps([], survey.index.end());
+            let missing = survey.index.rows() - comparison.present(input, &whole);
+            report.missing_rows += missing;
+            let wanted =
+                (PLACES_LISTED - places.len()).min(missing.try_into().unwrap_or(usize::MAX));
+            places.extend(
+                self.first_places(input, &whole, wanted, |at| !comparison.is_present(input, at)),
+            );
+        }
+        match report.missing_rows {
+            0 => Ok(()),
+            missing => Err(Error::Missing { table: table.to_string(), missing, total, places }),
+        }
+    }
+
+    /// How many rows the table must now hold within some bounds, where a count can tell.
+    fn least_rows(
+        &self,
+        comparison: &Comparison,
+        sent: Sent,
+        started_empty: bool,
+    ) -> Option<(Bounds, u64)> {
+        let (order, options) = (self.checked.order, self.inputs.options);
+        let may_lose = order.keys_repeat
+            || order.keys_collide
+            || order.upsert_key.is_none()
+            || options.on_duplicate == OnDuplicate::Skip
+            || self.inputs.table().model == Model::Sequenced;
+        let comparable = || {
+            self.checked
+                .supplied
+                .iter()
+                .copied()
+                .filter(|it| self.checked.values.is_comparable(*it))
+        };
+        match &comparison.read {
+            _ if order.merges && may_lose => None,
+            _ if started_empty => Some((Bounds::default(), sent.rows)),
+            Some((bounds, _)) if order.merges => Some((bounds.clone(), sent.rows)),
+            Some((bounds, before)) => Some((bounds.clone(), before + sent.rows)),
+            None if options.rerun == Rerun::NoCompare && !sent.is_inferred => None,
+            None => Some((self.comparer().bounds_on(&comparable().collect::<Vec<_>>()), sent.rows)),
+        }
+    }
+
+    /// Someone may have emptied the table, or deleted from it, between two of our batches. A count
+    /// that falls short only calls for the comparison, since the rows that went may be others'.
+    pub(super) fn check_nothing_vanished(
+        &self,
+        plan: &Plan,
+        comparison: &Comparison,
+        sent: Sent,
+        (before, after): (&Look, &Look),
+    ) -> Result<()> {
+        if sent.batches == 0 {
+            return Ok(());
+        }
+        let were_replaced = after.partitions.as_ref().is_some_and(|now| {
+            let history = self.store.history();
+            // Partitions come and go in normal use, so only a new id under an old name counts.
+            let is_renewed =
+                |(name, id)| now.get(name).is_some() && !now.values().any(|other| other == id);
+            let gone = history.partitions_gone(now);
+            gone > 0
+                && (gone == history.partitions.len() || history.partitions.iter().any(is_renewed))
+        });
+        let mut have_vanished = were_replaced || after.is_empty == Some(true);
+        let started_empty = plan.truncates || before.is_empty == Some(true);
+        let needs_count =
+            after.access == Access::Readable && (sent.batches > 1 || sent.is_inferred);
+        if !have_vanished
+            && let Some((bounds, least)) =
+                self.least_rows(comparison, sent, started_empty).filter(|_| needs_count)
+            && self.store.count(&bounds)? < least
+        {
+            let now = self.compare_all()?;
+            let trusts_receipts =
+                matches!(self.inputs.options.rerun, Rerun::AssumeLoaded | Rerun::NoCompare);
+            have_vanished = !now.proves_absence
+                || self.checked.surveys.iter().zip(&plan.steps).enumerate().any(
+                    |(input, (survey, step))| {
+                        let promised = if trusts_receipts {
+                            step.send.clone()
+                        } else {
+                            gaps([], survey.index.end())
+                        };
+                        now.present(input, &promised) < survey.index.rows_in(&promised)
+                    },
+                );
+        }
+        if !have_vanished {
+            return Ok(());
+        }
+        Err(Error::server(
+            format!("finish loading {}", self.inputs.table().name),
+            "rows that were committed are missing: the table was emptied or replaced while it was being loaded, or a \
+             trigger changes them. `rowferry verify` shows which",
+        ))
+    }
+}

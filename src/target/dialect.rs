@@ -1,0 +1,48 @@
+//! The kinds of server.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::error::Error;
+
+/// A kind of server. It is detected on connecting, never taken from the URL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// Apache Doris.
+    Doris,
+    /// StarRocks.
+    StarRocks,
+    /// Oracle's MySQL.
+    MySql,
+    /// MariaDB.
+    MariaDb,
+}
+
+impl Dialect {
+    pub(super) fn is_warehouse(self) -> bool {
+        matches!(self, Self::Doris | Self::StarRocks)
+    }
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Doris => "Doris",
+            Self::StarRocks => "StarRocks",
+            Self::MySql => "MySQL",
+            Self::MariaDb => "MariaDB",
+        })
+    }
+}
+
+impl FromStr for Dialect {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        [Self::Doris, Self::StarRocks, Self::MySql, Self::MariaDb]
+            .into_iter()
+            .find(|dialect| dialect.to_string().eq_ignore_ascii_case(name))
+            .ok_or_else(|| Error::usage("the dialects are doris, starrocks, mysql and mariadb"))
+    }
+}

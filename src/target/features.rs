@@ -1,0 +1,63 @@
+//! What a target can do, as data.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+
+use crate::record::MAX_JSON_DEPTH;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Features {
+    pub(crate) caps: Caps,
+    /// Batches in flight, unless the user says otherwise.
+    pub(crate) connections: usize,
+    /// The longest statement that the server takes, and how to raise that, if it can be raised.
+    pub(crate) max_statement: u64,
+    pub(crate) statement_remedy: &'static str,
+    /// A removal and a load can be one transaction, which takes its batches one at a time.
+    pub(crate) has_transactions: bool,
+    /// Unequal text may be one key.
+    pub(crate) has_collations: bool,
+    /// Generated ids follow the order in which rows arrive, and users rely on that.
+    pub(crate) numbers_ids_in_order: bool,
+    pub(crate) values: ValueLimits,
+    /// The session's zone, unless the server knows it only by an abbreviation.
+    pub(crate) zone: Option<TimeZone>,
+    /// That of `--timezone`.
+    pub(crate) asked_zone: Option<TimeZone>,
+    pub(crate) timeout: Duration,
+    /// The schema file that `seed` prefers to `schema.sql`.
+    pub(crate) schema_file: &'static str,
+}
+
+/// The limits on one batch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Caps {
+    pub(crate) usual_rows: u64,
+    pub(crate) most_rows: u64,
+    pub(crate) cells: u64,
+    pub(crate) bytes: u64,
+}
+
+/// The limits on a value that its column's type does not tell.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ValueLimits {
+    /// NaN and the infinities.
+    pub(crate) stores_non_finite: bool,
+    pub(crate) document_bytes: u64,
+    pub(crate) document_depth: usize,
+    /// A document that is one number or word goes in through a cast, which takes no `null`.
+    pub(crate) casts_lone_scalars: bool,
+    /// In one array, map or struct.
+    pub(crate) elements: usize,
+}
+
+impl ValueLimits {
+    pub(crate) const NONE: Self = Self {
+        stores_non_finite: true,
+        document_bytes: u64::MAX,
+        document_depth: MAX_JSON_DEPTH,
+        casts_lone_scalars: false,
+        elements: usize::MAX,
+    };
+}

@@ -1,0 +1,235 @@
+//! The seam between a load and its server. Nothing outside this folder names a server or writes SQL.
+//!
+//! A new kind of server is a folder that implements [`Target`] and [`Store`], and a line in
+//! [`connect`].
+
+mod detect;
+mod dialect;
+mod features;
+mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
+mod warehouse;
+mod wire;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashSet;
+
+pub use self::dialect::Dialect;
+pub(crate) use self::features::{Caps, Features, ValueLimits};
+pub use self::wire::{ConnectOptions, Host, SslMode};
+use crate::check::bounds::Bounds;
+use crate::encode::Cells;
+use crate::error::{Error, Result};
+use crate::infer::Draft;
+use crate::options::Options;
+use crate::progress::Hooks;
+use crate::record::Sink;
+use crate::rerun::facts::{LabelEvidence, Look};
+use crate::rerun::history::{Entry, History};
+use crate::rerun::label::Label;
+use crate::schema::{Table, TableName};
+use crate::source::Input;
+use crate::source::query::{self, Query};
+
+pub(crate) fn connect(options: ConnectOptions, hooks: Hooks) -> Result<Box<dyn Target>> {
+    let server = wire::Server::connect(options, hooks)?;
+    Ok(match server.dialect().is_warehouse() {
+        true => Box::new(warehouse::Warehouse::new(server)),
+        false => Box::new(mysql::MySql::new(server)),
+    })
+}
+
+/// As [`Target::design`], without a server.
+pub(crate) fn design(dialect: Dialect, name: &TableName, draft: &Draft) -> Result<Design> {
+    match dialect.is_warehouse() {
+        true => warehouse::ddl::design(dialect, name, draft, 1),
+        false => mysql::ddl::design(dialect, name, draft),
+    }
+}
+
+/// Reads a query's whole result. The source's session gets the target's zone, so that one
+/// `--param` marks the same instant on both sides.
+pub(crate) fn fetch(query: &Query, target: &Features, hooks: &Hooks) -> Result<Input> {
+    query::spooled(query, hooks, |spool| match query.url.starts_with("postgres") {
+        #[cfg(feature = "postgres")]
+        true => postgres::fetch::fetch(query, target.timeout, target.zone.as_ref(), spool),
+        #[cfg(not(feature = "postgres"))]
+        true => Err(Error::usage("this build lacks the `postgres` feature")),
+        false => wire::fetch::fetch(query, target, spool),
+    })
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct Design {
+    pub(crate) ddl: String,
+    /// The table as it will be, so that the input can be checked before it is made.
+    pub(crate) table: Table,
+}
+
+/// The databases and tables of one server.
+pub(crate) trait Catalog {
+    /// The database of tables that name none.
+    fn database(&self) -> Option<&str>;
+    /// The name with its database.
+    fn qualify(&self, name: &TableName) -> Result<TableName>;
+    /// The table's own spelling of its name, if there is such a table.
+    fn find(&self, name: &TableName) -> Result<Option<TableName>>;
+    /// The names of a database's tables, without its views.
+    fn tables(&self, database: &str) -> Result<Vec<String>>;
+    /// `None` if the account may not look.
+    fn holds_rows(&self, name: &TableName) -> Result<Option<bool>>;
+    fn create(&self, design: &Design) -> Result<()>;
+    /// Runs a schema's statements, each with its line. What exists already is passed over.
+    fn run_schema(&self, path: &Path, statements: &[(usize, String)]) -> Result<()>;
+}
+
+/// One server.
+pub(crate) trait Target: Send + Sync + std::fmt::Debug {
+    fn dialect(&self) -> Dialect;
+    fn features(&self) -> &Features;
+    fn catalog(&self) -> &dyn Catalog;
+    fn describe(&self, name: &TableName) -> Result<Table>;
+    fn design(&self, name: &TableName, draft: &Draft) -> Result<Design>;
+    /// A table's receipts, without waiting for a load that is running.
+    fn history(&self, name: &TableName, state_dir: Option<&Path>) -> Result<History>;
+    /// Sends nothing yet, so the table need not exist.
+    fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Result<Box<dyn Store + 'a>>;
+}
+
+/// How one run writes to one table.
+#[derive(Clone)]
+pub(crate) struct Settings<'a> {
+    pub(crate) options: &'a Options,
+    /// Rows go in without their foreign keys being checked. [`Store::check_parents`] does that later.
+    pub(crate) defers_foreign_keys: bool,
+    /// Other tables that are being emptied too, so that their references do not count.
+    pub(crate) emptied_with: Vec<TableName>,
+}
+
+impl<'a> Settings<'a> {
+    pub(crate) fn new(options: &'a Options) -> Self {
+        Self { options, defers_foreign_keys: false, emptied_with: Vec::new() }
+    }
+}
+
+/// What commits as one, under one label.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Commit {
+    pub(crate) label: String,
+    pub(crate) receipts: Vec<Label>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Batch {
+    pub(crate) commit: Commit,
+    /// The table's columns that each row has a cell for.
+    pub(crate) columns: Vec<usize>,
+    /// The rows, end to end.
+    pub(crate) cells: Cells,
+}
+
+impl Batch {
+    pub(crate) fn rows(&self) -> u64 {
+        self.cells.len().checked_div(self.columns.len()).unwrap_or(0) as u64
+    }
+}
+
+pub(crate) enum Removal<'a> {
+    Everything,
+    /// The user's statement, with a value for each `?`.
+    Statement(&'a str, &'a [String]),
+    /// The rows that have one of these paths in this column.
+    Paths(usize, &'a [String]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// The server said so. It skipped `duplicates` rows for their keys.
+    Committed { duplicates: u64 },
+    /// The reply was lost, and the label has turned out to be committed.
+    Inferred,
+    /// The plan no longer holds: the label was used or is held, or the lock was lost.
+    Unsettled { may_be_ours: bool },
+}
+
+#[derive(Debug)]
+pub(crate) enum CommitError {
+    /// The server's reason for refusing the data.
+    Refused(String),
+    Short {
+        sent: u64,
+        stored: u64,
+    },
+    Failed(String),
+    Error(Error),
+}
+
+impl From<Error> for CommitError {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl CommitError {
+    /// `place` is the file and lines of the rows.
+    pub(crate) fn at(self, place: String) -> Error {
+        match self {
+            Self::Refused(reason) => Error::Refused { place, reason },
+            Self::Short { sent, stored } => Error::Short { place, sent, stored },
+            Self::Failed(reason) => Error::server(format!("commit {place}"), reason),
+            Self::Error(error) => error,
+        }
+    }
+}
+
+/// One table, for one run. All that writes comes after `lock`, and keeps `history` up to date.
+pub(crate) trait Store: Sync {
+    /// The statement that carries a batch.
+    fn statement(&self, batch: &Batch) -> String;
+    /// Has the server plan a batch, to find a missing privilege or a wrong expression.
+    fn rehearse(&self, batch: &Batch) -> Result<()>;
+    /// Also makes sure that a lock, if one was taken, has kept other loads out until now.
+    fn look(&self) -> Result<Look>;
+    /// Pushes these columns of the rows within the bounds, each as the text or bytes of its value.
+    fn scan(&self, columns: &[usize], bounds: &Bounds, sink: &mut Sink<'_>) -> Result<()>;
+    fn count(&self, bounds: &Bounds) -> Result<u64>;
+    /// Fails if emptying the table would harm another.
+    fn check_emptying(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Fails if a row that went in without foreign key checks has no parent.
+    fn check_parents(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits for its turn, then reads the receipts, with the column digests of these names and paths.
+    fn lock(&self, wanted: FxHashSet<u64>) -> Result<()>;
+    fn history(&self) -> MutexGuard<'_, History>;
+    /// Asks about the batches in doubt, and waits for those that are running. Returns what is
+    /// known of those that are in doubt still, by label.
+    fn settle(&self) -> Result<HashMap<String, LabelEvidence>> {
+        Ok(HashMap::new())
+    }
+    /// Waits until no batch in doubt can still reach the server.
+    fn outwait(&self) -> Result<()> {
+        Ok(())
+    }
+    fn record(&self, entry: Entry) -> Result<()>;
+    /// Never repeated: a removal that was only delayed could land after our rows.
+    fn remove(&self, removal: &Removal<'_>) -> Result<()>;
+    fn commit(&self, batch: &Batch) -> Result<Outcome, CommitError>;
+
+    /// From here to `publish`, readers see nothing of what is removed and staged.
+    fn begin(&self) -> Result<()>;
+    fn stage(&self, batch: Batch, is_only: bool) -> Result<(), CommitError>;
+    fn publish(&self, whole: &Commit) -> Result<Outcome, CommitError>;
+    /// Undoes what was not published, tidies up and unlocks. Returns warnings.
+    fn close(&self) -> Vec<String>;
+}

@@ -1,0 +1,167 @@
+//! Commits on MySQL and MariaDB. The ledger rows go first, so a repeat stops at their key.
+
+use super::reply::{DUPLICATE_KEY, Reply};
+use crate::options::OnDuplicate;
+use crate::target::wire::{Fault, Pooled, Server};
+use crate::target::{CommitError, Outcome};
+
+/// An unrecognised error is retried, since it may hide a commit, but not for long.
+const UNRECOGNISED_TRIES: u32 = 4;
+/// A deprecated `VALUES()`, and a statement that is unsafe for the binary log: neither is about data.
+const HARMLESS_WARNINGS: [&str; 2] = ["1287", "1592"];
+
+pub(super) enum Setback {
+    /// The ledger has one of these receipts.
+    Recorded,
+    /// The server took the rows, but not as they were.
+    Altered(String),
+    LostLock,
+    Fault(Fault),
+}
+
+impl From<Fault> for Setback {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl From<Setback> for CommitError {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Recorded => Self::Failed(
+                "another process has loaded some of these rows; the same command resumes".into(),
+            ),
+            Setback::LostLock => {
+                Self::Failed("the lock on the table was lost; the same command resumes".into())
+            }
+            Setback::Altered(reason) => Self::Refused(reason),
+            Setback::Fault(fault @ Fault::Unreachable { .. }) => {
+                Self::Error(fault.during("connect"))
+            }
+            Setback::Fault(fault) if fault.code() == Some(DUPLICATE_KEY) => {
+                Self::Refused(format!("{fault} (see --on-duplicate)"))
+            }
+            Setback::Fault(fault) if Reply::of(&fault) == Reply::Refused => {
+                Self::Refused(fault.to_string())
+            }
+            Setback::Fault(fault) => Self::Failed(fault.to_string()),
+        }
+    }
+}
+
+/// A batch's statements.
+pub(super) struct Insert {
+    pub(super) receipts: Vec<String>,
+    pub(super) sql: String,
+    pub(super) rows: u64,
+    pub(super) on_duplicate: OnDuplicate,
+}
+
+/// Rolls back when dropped, unless it was committed.
+pub(super) struct Transaction {
+    pub(super) session: Pooled,
+    open: bool,
+}
+
+impl Transaction {
+    /// Without `checks_parents`, the connection is not used again.
+    pub(super) fn begin(server: &Server, checks_parents: bool) -> Result<Self, Fault> {
+        let mut transaction = Self { session: server.session()?, open: true };
+        if !checks_parents {
+            transaction.session.execute("SET foreign_key_checks=0")?;
+            transaction.session.retire();
+        }
+        transaction.session.execute("BEGIN")?;
+        Ok(transaction)
+    }
+
+    pub(super) fn execute(&mut self, sql: &str) -> Result<(), Fault> {
+        self.session.execute(sql).map(drop)
+    }
+
+    /// Returns how many rows were skipped for their keys.
+    pub(super) fn insert(&mut self, insert: &Insert) -> Result<u64, Setback> {
+        for sql in &insert.receipts {
+            self.execute(sql).map_err(|fault| match fault.code() {
+                Some(DUPLICATE_KEY) => Setback::Recorded,
+                _ => fault.into(),
+            })?;
+        }
+        let done = self.session.execute(&insert.sql)?;
+        if done.warnings > 0 {
+            let warnings = self.session.query("SHOW WARNINGS")?;
+            if let Some(warning) =
+                warnings.iter().find(|warning| !HARMLESS_WARNINGS.contains(&warning.get("Code")))
+            {
+                return Err(Setback::Altered(warning.get("Message").to_owned()));
+            }
+        }
+        match insert.on_duplicate {
+            OnDuplicate::Error if done.affected != insert.rows => Err(Setback::Altered(format!(
+                "it stored {} of {} rows",
+                done.affected, insert.rows
+            ))),
+            OnDuplicate::Skip => Ok(insert.rows.saturating_sub(done.affected)),
+            _ => Ok(0),
+        }
+    }
+
+    pub(super) fn check_lock(&mut self, fence: Option<&str>) -> Result<(), Setback> {
+        match fence.map(|fence| self.session.query(fence)).transpose()? {
+            Some(answer) if answer.first(0) != "1" => Err(Setback::LostLock),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn commit(mut self) -> Result<(), Fault> {
+        self.execute("COMMIT")?;
+        self.open = false;
+        Ok(())
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if self.open && self.session.execute("ROLLBACK").is_err() {
+            self.session.discard();
+        }
+    }
+}
+
+pub(super) fn deliver(
+    server: &Server,
+    insert: &Insert,
+    checks_parents: bool,
+    fence: Option<&str>,
+) -> Result<Outcome, CommitError> {
+    let mut backoff = server.backoff();
+    // Set once a COMMIT of ours may have gone through.
+    let mut ours = None;
+    let mut unrecognised = 0;
+    loop {
+        let mut attempt = || {
+            let mut transaction = Transaction::begin(server, checks_parents)?;
+            let duplicates = transaction.insert(insert)?;
+            transaction.check_lock(fence)?;
+            ours = Some(duplicates);
+            transaction.commit()?;
+            Ok(duplicates)
+        };
+        let fault = match attempt() {
+            Ok(duplicates) => return Ok(Outcome::Committed { duplicates }),
+            Err(Setback::Recorded) if let Some(duplicates) = ours => {
+                return Ok(Outcome::Committed { duplicates });
+            }
+            Err(Setback::LostLock) => return Ok(Outcome::Unsettled { may_be_ours: false }),
+            Err(Setback::Fault(fault)) => fault,
+            Err(setback) => return Err(setback.into()),
+        };
+        let reply = Reply::of(&fault);
+        unrecognised += u32::from(reply == Reply::Unknown && fault.code().is_some());
+        let may_retry =
+            matches!(reply, Reply::Transient | Reply::Unknown) && unrecognised < UNRECOGNISED_TRIES;
+        if !may_retry || !backoff.wait(&fault.to_string())? {
+            return Err(Setback::Fault(fault).into());
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The lock that lets one load at a time write to a table.
+//!
+//! It lasts only as long as its connection, which can be killed while others still write. So each
+//! transaction asks, after it has written its ledger rows and before it commits, whether the lock
+//! is still ours. The next holder starts with a locking read of the ledger. Either that read waits
+//! for the transaction and sees it, or the transaction finds the lock gone and rolls back.
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::error::{Error, Result};
+use crate::schema::TableName;
+use crate::target::wire::{Pooled, Server};
+
+/// Galera has no such locks. Equal batches still meet on their ledger rows.
+const NOT_SUPPORTED: u16 = 1235;
+
+pub(super) struct TableLock {
+    pub(super) session: Pooled,
+    /// A query that gives 1, on any connection, while the lock is held.
+    pub(super) fence: String,
+}
+
+impl TableLock {
+    pub(super) fn take(server: &Server, table: &TableName) -> Result<Option<Self>> {
+        let name = format!("'rowferry_{:032x}'", xxh3_128(table.to_string().as_bytes()));
+        // Connection ids start anew when a server does, so a second lock names this holder.
+        let token = format!("'rowferry_holder_{:032x}'", fastrand::u128(..));
+        let sql = format!("SELECT GET_LOCK({name}, 0) AND GET_LOCK({token}, 0)");
+        let mut backoff = server.backoff();
+        loop {
+            let answer = server
+                .session()
+                .and_then(|mut session| Ok((session.query(&sql)?.first(0) == "1", session)));
+            let reason = match answer {
+                Ok((true, session)) => {
+                    let fence = format!("SELECT IS_USED_LOCK({name}) = IS_USED_LOCK({token})");
+                    return Ok(Some(Self { session, fence }));
+                }
+                Ok((false, _)) => "another rowferry is loading this table".to_owned(),
+                Err(fault) if fault.code() == Some(NOT_SUPPORTED) => return Ok(None),
+                Err(fault) if server.may_pass(&fault) => fault.to_string(),
+                Err(fault) => return Err(fault.during(&format!("lock {table}"))),
+            };
+            if !backoff.wait(&reason)? {
+                return Err(Error::server(format!("lock {table}"), reason));
+            }
+        }
+    }
+}
+
+impl Drop for TableLock {
+    fn drop(&mut self) {
+        if self.session.query("DO RELEASE_ALL_LOCKS()").is_err() {
+            self.session.discard();
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! MySQL and MariaDB. Each batch is a transaction that also writes its receipts to the ledger.
+
+mod commit;
+pub(super) mod ddl;
+mod foreign_keys;
+mod ledger;
+mod lock;
+mod reply;
+mod store;
+
+use std::path::Path;
+
+use mysql::Conn;
+
+pub(super) use self::reply::WORDING;
+use self::store::LedgerStore;
+use super::wire::session::query;
+use super::wire::{Dialer, Fault, Row, Rows, Server};
+use super::{Caps, Catalog, Design, Dialect, Features, Settings, Store, Target, ValueLimits};
+use crate::error::{Error, Result};
+use crate::infer::Draft;
+use crate::rerun::history::History;
+use crate::schema::{Column, Table, TableName, Type, Zone};
+
+const MARIADB_JSON_DEPTH: usize = 31;
+
+pub(super) fn prepare(conn: &mut Conn, dialer: &Dialer) -> Result<(), Fault> {
+    if dialer.is_source {
+        return Ok(());
+    }
+    let seconds = dialer.options.timeout.as_secs();
+    let settings = format!(
+        "SET sql_mode='STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ZERO_DATE,NO_ZERO_IN_DATE,\
+         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION', autocommit=1, sql_notes=1, \
+         sql_quote_show_create=1, sql_select_limit=18446744073709551615, wait_timeout=28800, \
+         lock_wait_timeout={seconds}, innodb_lock_wait_timeout={seconds}"
+    );
+    query(conn, &settings).map(drop)
+}
+
+#[derive(Debug)]
+pub(super) struct MySql {
+    server: Server,
+    features: Features,
+}
+
+impl MySql {
+    pub(super) fn new(server: Server) -> Self {
+        let mut values = ValueLimits { stores_non_finite: false, ..ValueLimits::NONE };
+        if server.dialect() == Dialect::MariaDb {
+            values.document_depth = MARIADB_JSON_DEPTH;
+        }
+        let features = Features {
+            caps: Caps { usual_rows: 5_000, most_rows: u64::MAX, cells: 200_000, bytes: 2 << 20 },
+            connections: 2,
+            max_statement: server.info.max_packet - 64,
+            statement_remedy: "; raise the server's max_allowed_packet",
+            has_transactions: true,
+            has_collations: true,
+            numbers_ids_in_order: true,
+            values,
+            zone: server.info.zone.clone(),
+            asked_zone: server.dialer.asked_zone().cloned(),
+            timeout: server.timeout(),
+            schema_file: "schema.mysql.sql",
+        };
+        Self { server, features }
+    }
+
+    fn check_engine(&self, name: &TableName, engine: &str) -> Result<()> {
+        let is_safe = |row: Row<'_>| {
+            row.get("Engine").eq_ignore_ascii_case(engine) && row.get("Transactions") == "YES"
+        };
+        let rolls_back = |engines: Rows| engines.iter().any(is_safe);
+        if engine.eq_ignore_ascii_case("innodb")
+            || self.server.query("SHOW ENGINES").is_ok_and(rolls_back)
+        {
+            return Ok(());
+        }
+        Err(Error::usage(format!(
+            "{name} uses the engine {engine}, which cannot roll back, so no load into it is safe; convert it with ALTER TABLE ... ENGINE=InnoDB"
+        )))
+    }
+
+    /// From 11.5, MariaDB's TIMESTAMP reaches 2106.
+    fn has_long_timestamps(&self) -> bool {
+        let parts = self.server.info.version.split('.').take(2);
+        let numbers: Vec<u32> = parts.filter_map(|part| part.parse().ok()).collect();
+        self.dialect() == Dialect::MariaDb && numbers[..] >= [11, 5][..]
+    }
+}
+
+impl Target for MySql {
+    fn dialect(&self) -> Dialect {
+        self.server.dialect()
+    }
+
+    fn features(&self) -> &Features {
+        &self.features
+    }
+
+    fn catalog(&self) -> &dyn Catalog {
+        &self.server
+    }
+
+    fn describe(&self, name: &TableName) -> Result<Table> {
+        let (name, definition) = self.server.definition(name)?;
+        self.check_engine(&name, &definition.engine)?;
+        let refine = |column: &mut Column, row: Row<'_>| {
+            column.invisible = row.get("Extra").contains("INVISIBLE");
+            // DEFAULT would store 0.
+            if column.auto_increment {
+                column.fill_keyword = "NULL";
+            }
+            match &mut column.ty {
+                // MariaDB's JSON is a text column with a check.
+                Type::Text(_) if definition.column_has(&column.folded_name, "json_valid") => {
+                    column.ty = Type::Json { verbatim: true };
+                }
+                Type::DateTime { zone: Zone::Session { last_second }, .. }
+                    if self.has_long_timestamps() =>
+                {
+                    *last_second = u32::MAX.into();
+                }
+                _ => {}
+            }
+        };
+        self.server.table(name, &definition, "SHOW FULL COLUMNS FROM", refine)
+    }
+
+    fn design(&self, name: &TableName, draft: &Draft) -> Result<Design> {
+        ddl::design(self.dialect(), name, draft)
+    }
+
+    fn history(&self, name: &TableName, _: Option<&Path>) -> Result<History> {
+        Ok(ledger::read(&self.server, name, &History::default(), "")?.unwrap_or_default())
+    }
+
+    fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Result<Box<dyn Store + 'a>> {
+        Ok(Box::new(LedgerStore::new(&self.server, table.clone(), settings)))
+    }
+}

@@ -1,0 +1,379 @@
+//! One table of MySQL or MariaDB, for one run.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+use rustc_hash::FxHashSet;
+
+use super::commit::{self, Insert, Setback, Transaction};
+use super::lock::TableLock;
+use super::reply::Reply;
+use super::{foreign_keys, ledger};
+use crate::check::bounds::Bounds;
+use crate::error::{Error, Result};
+use crate::options::OnDuplicate;
+use crate::record::Sink;
+use crate::rerun::facts::{Access, Look};
+use crate::rerun::history::{Entry, History, Note};
+use crate::rerun::label::{Label, LoadId};
+use crate::schema::{Table, Type};
+use crate::target::wire::{Fault, Server, Session, insert, quote, select};
+use crate::target::{Batch, Commit, CommitError, Outcome, Removal, Settings, Store, lock};
+
+/// All of an atomic load, until it is committed.
+struct Open {
+    transaction: Transaction,
+    duplicates: u64,
+    void: Option<u64>,
+}
+
+pub(super) struct LedgerStore<'a> {
+    server: &'a Server,
+    table: Table,
+    settings: Settings<'a>,
+    history: Mutex<History>,
+    /// Of the loads that this run has begun.
+    notes: Mutex<HashMap<LoadId, Note>>,
+    open: Mutex<Option<Open>>,
+    table_lock: Mutex<Option<TableLock>>,
+    has_ledger: AtomicBool,
+}
+
+/// The same for two readings of the ledger if nothing was written or lost between them.
+fn checksum(history: &History) -> u64 {
+    let receipts = history
+        .loads
+        .iter()
+        .flat_map(|(id, load)| load.receipts.iter().map(|it| it.digest ^ id.stamp ^ id.name));
+    receipts.fold(history.void_before, u64::wrapping_add)
+}
+
+impl<'a> LedgerStore<'a> {
+    pub(super) fn new(server: &'a Server, table: Table, settings: Settings<'a>) -> Self {
+        Self {
+            server,
+            table,
+            settings,
+            history: Mutex::default(),
+            notes: Mutex::default(),
+            open: Mutex::default(),
+            table_lock: Mutex::default(),
+            has_ledger: AtomicBool::new(false),
+        }
+    }
+
+    fn during(&self, verb: &str, fault: Fault) -> Error {
+        fault.during(&format!("{verb} {}", self.table.name))
+    }
+
+    /// Within an atomic load, reads must see what it has removed.
+    fn reading<T>(
+        &self,
+        mut work: impl FnMut(&mut Session) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        match &mut *lock(&self.open) {
+            Some(open) => work(&mut open.transaction.session),
+            None => self.server.retrying(work),
+        }
+    }
+
+    fn fence(&self) -> Option<String> {
+        lock(&self.table_lock).as_ref().map(|held| held.fence.clone())
+    }
+
+    fn read_ledger(&self, blank: &History) -> Result<Option<History>> {
+        ledger::read(self.server, &self.table.name, blank, ledger::LOCKING)
+    }
+
+    /// Takes a lost lock again, and goes on only if the ledger is as this run left it.
+    fn keep_lock(&self) -> Result<()> {
+        let Some(fence) = self.fence().filter(|_| lock(&self.open).is_none()) else {
+            return Ok(());
+        };
+        if self.server.query(&fence).map_err(|fault| self.during("lock", fault))?.first(0) == "1" {
+            return Ok(());
+        }
+        let mut held = lock(&self.table_lock);
+        held.take().into_iter().for_each(|mut lost| lost.session.discard());
+        *held = TableLock::take(self.server, &self.table.name)?;
+        let now = self.read_ledger(&History::default())?.unwrap_or_default();
+        if checksum(&now) == checksum(&self.history()) {
+            return Ok(());
+        }
+        Err(Error::server(
+            format!("go on loading {}", self.table.name),
+            "its lock was lost, and since then another load has run or the server has lost commits; the same command resumes",
+        ))
+    }
+
+    /// It waits until the input has passed its checks, and comes before anything is removed.
+    fn make_ledger(&self) -> Result<()> {
+        if !self.has_ledger.load(Ordering::Relaxed) {
+            ledger::create(self.server, &self.table.name)?;
+            self.has_ledger.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    fn receipt_rows<'l>(&self, receipts: impl Iterator<Item = (&'l Label, u32)>) -> Vec<String> {
+        let notes = lock(&self.notes);
+        receipts
+            .map(|(label, batches)| ledger::receipt_row(label, &notes[&label.load], batches))
+            .collect()
+    }
+
+    fn insert(&self, batch: &Batch) -> Insert {
+        let rows = self.receipt_rows(batch.commit.receipts.iter().map(|label| (label, 1)));
+        Insert {
+            receipts: ledger::inserts("INSERT INTO", &self.table.name, &rows),
+            sql: self.statement(batch),
+            rows: batch.rows(),
+            on_duplicate: self.settings.options.on_duplicate,
+        }
+    }
+
+    fn note_commit(&self, commit: &Commit) {
+        let receipts = commit.receipts.iter().map(|label| (label.clone(), 1)).collect();
+        self.history().apply(Entry::Loaded { receipts });
+    }
+
+    fn has_trigger(&self) -> bool {
+        let sql = format!(
+            "SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {} AND EVENT_OBJECT_TABLE = {} \
+             AND EVENT_MANIPULATION = 'INSERT' AND ACTION_TIMING = 'BEFORE'",
+            quote::string(self.table.name.database()),
+            quote::string(&self.table.name.table),
+        );
+        self.server.query(&sql).is_ok_and(|triggers| !triggers.is_empty())
+    }
+
+    /// A quoted number is compared with a DOUBLE as a double.
+    fn select(&self, list: &str, bounds: &Bounds) -> String {
+        select::statement(list, &self.table, bounds, quote::string)
+    }
+
+    /// TRUNCATE would commit at once, so a transaction deletes. A table that others reference is
+    /// truncated only without the checks, even when nothing points at its rows.
+    fn removal(&self, removal: &Removal<'_>, is_atomic: bool) -> Result<Vec<String>> {
+        let table = quote::table(&self.table.name);
+        Ok(match removal {
+            Removal::Everything => {
+                self.check_emptying()?;
+                let verb = if is_atomic { "DELETE FROM" } else { "TRUNCATE TABLE" };
+                vec![
+                    "SET foreign_key_checks=0".into(),
+                    format!("{verb} {table}"),
+                    format!(
+                        "SET foreign_key_checks={}",
+                        u8::from(!self.settings.defers_foreign_keys)
+                    ),
+                ]
+            }
+            Removal::Statement(sql, params) => vec![quote::clear_statement(sql, params)?],
+            Removal::Paths(column, paths) => {
+                let name = quote::name(&self.table.columns[*column].name);
+                // A collation would take other paths for these.
+                let delete = |paths: &[String]| {
+                    let exact: Vec<String> =
+                        paths.iter().map(|path| quote::string(&hex::encode_upper(path))).collect();
+                    let among = select::among_paths(&self.table, *column, paths);
+                    format!(
+                        "DELETE FROM {table} WHERE {among} AND HEX(CONVERT({name} USING utf8mb4)) IN ({})",
+                        exact.join(",")
+                    )
+                };
+                paths.chunks(200).map(delete).collect()
+            }
+        })
+    }
+}
+
+impl Store for LedgerStore<'_> {
+    /// INSERT IGNORE would also turn errors into changed values.
+    fn statement(&self, batch: &Batch) -> String {
+        let options = self.settings.options;
+        let mut sql = insert::head("INSERT INTO", &self.table.name, &options.partitions);
+        insert::write_rows(&self.table, batch, &mut sql, |ty, cell, out| match ty {
+            Type::Integer { .. } | Type::Year | Type::Decimal(_) => out.push_str(cell),
+            _ => insert::write_value(ty, cell, out),
+        });
+        let names =
+            batch.columns.iter().map(|column| quote::name(&self.table.columns[*column].name));
+        let assignments: Vec<String> = match options.on_duplicate {
+            OnDuplicate::Error => return sql,
+            OnDuplicate::Update => names.map(|name| format!("{name}=VALUES({name})")).collect(),
+            OnDuplicate::Skip => names.take(1).map(|name| format!("{name}={name}")).collect(),
+        };
+        sql + " ON DUPLICATE KEY UPDATE " + &assignments.join(",")
+    }
+
+    fn rehearse(&self, batch: &Batch) -> Result<()> {
+        match self.server.query(&format!("EXPLAIN {}", self.statement(batch))) {
+            Err(fault) if Reply::of(&fault) == Reply::Fatal => {
+                Err(self.during("insert into", fault))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn look(&self) -> Result<Look> {
+        self.keep_lock()?;
+        let sql = format!("SELECT 1 FROM {} LIMIT 1", quote::table(&self.table.name));
+        let (access, is_empty) = match self.reading(|session| session.query(&sql)) {
+            Ok(rows) if self.has_trigger() => (Access::Rewritten, Some(rows.is_empty())),
+            Ok(rows) => (Access::Readable, Some(rows.is_empty())),
+            Err(fault) if self.server.is_denied(&fault) => (Access::Denied, None),
+            Err(fault) => return Err(self.during("look for rows in", fault)),
+        };
+        Ok(Look { access, is_empty, partitions: None })
+    }
+
+    fn scan(&self, columns: &[usize], bounds: &Bounds, sink: &mut Sink<'_>) -> Result<()> {
+        let printed = |index: &usize| {
+            let column = &self.table.columns[*index];
+            let name = quote::name(&column.name);
+            match column.ty {
+                // Otherwise a FLOAT is printed to six digits, and a BIT as its bytes.
+                Type::Float { single: true, digits: None, .. } => format!("{name}*1e0"),
+                Type::Integer { .. } if column.declared.starts_with("bit") => format!("{name}+0"),
+                _ => name,
+            }
+        };
+        let sql = self.select(&columns.iter().map(printed).collect::<Vec<_>>().join(","), bounds);
+        self.reading(|session| select::scan(session, &sql, sink))
+            .map_err(|fault| self.during("read the rows of", fault))?
+    }
+
+    fn count(&self, bounds: &Bounds) -> Result<u64> {
+        let rows = self
+            .server
+            .query(&self.select("COUNT(*)", bounds))
+            .map_err(|fault| self.during("count the rows of", fault))?;
+        Ok(rows.first(0).parse().unwrap_or(0))
+    }
+
+    fn check_emptying(&self) -> Result<()> {
+        foreign_keys::check_unreferenced(self.server, &self.table.name, &self.settings.emptied_with)
+    }
+
+    fn check_parents(&self) -> Result<()> {
+        self.table
+            .foreign_keys
+            .iter()
+            .try_for_each(|key| foreign_keys::check_parents(self.server, &self.table.name, key))
+    }
+
+    fn lock(&self, wanted: FxHashSet<u64>) -> Result<()> {
+        *lock(&self.table_lock) = TableLock::take(self.server, &self.table.name)?;
+        let mut blank = History::wanting(wanted);
+        blank.knows_table = true;
+        let history = self.read_ledger(&blank)?;
+        self.has_ledger.store(history.is_some(), Ordering::Relaxed);
+        *self.history() = history.unwrap_or(blank);
+        Ok(())
+    }
+
+    fn history(&self) -> MutexGuard<'_, History> {
+        lock(&self.history)
+    }
+
+    fn record(&self, entry: Entry) -> Result<()> {
+        self.make_ledger()?;
+        let rows = match &entry {
+            // They are stored with each receipt.
+            Entry::Begin { loads, .. } => {
+                lock(&self.notes).extend(loads.iter().map(|note| (note.label.load, note.clone())));
+                Vec::new()
+            }
+            Entry::Loaded { receipts } => {
+                self.receipt_rows(receipts.iter().map(|(label, batches)| (label, *batches)))
+            }
+            Entry::Void { before } => vec![ledger::void_row(*before)],
+            _ => Vec::new(),
+        };
+        for sql in ledger::inserts("INSERT IGNORE INTO", &self.table.name, &rows) {
+            self.reading(|session| session.execute(&sql))
+                .map_err(|fault| ledger::unusable(self.server, &self.table.name, fault))?;
+        }
+        if let Entry::Void { before } = entry {
+            match &mut *lock(&self.open) {
+                Some(open) => open.void = Some(before),
+                None => ledger::prune(self.server, &self.table.name, before),
+            }
+        }
+        self.history().apply(entry);
+        Ok(())
+    }
+
+    /// Outside a transaction it runs on the lock's connection, so that it cannot outlive the lock.
+    fn remove(&self, removal: &Removal<'_>) -> Result<()> {
+        self.make_ledger()?;
+        let mut open = lock(&self.open);
+        let statements = self.removal(removal, open.is_some())?;
+        let run = |session: &mut Session| {
+            session.retire();
+            statements.iter().try_for_each(|sql| session.execute(sql).map(drop))
+        };
+        let removed = match (&mut *open, &mut *lock(&self.table_lock)) {
+            (Some(open), _) => run(&mut open.transaction.session),
+            (None, Some(held)) => run(&mut held.session),
+            (None, None) => self.server.session().and_then(|mut session| run(&mut session)),
+        };
+        removed.map_err(|fault| self.during("clear", fault))
+    }
+
+    fn commit(&self, batch: &Batch) -> Result<Outcome, CommitError> {
+        let checks_parents = !self.settings.defers_foreign_keys;
+        let outcome = commit::deliver(
+            self.server,
+            &self.insert(batch),
+            checks_parents,
+            self.fence().as_deref(),
+        )?;
+        if matches!(outcome, Outcome::Committed { .. }) {
+            self.note_commit(&batch.commit);
+        }
+        Ok(outcome)
+    }
+
+    fn begin(&self) -> Result<()> {
+        self.make_ledger()?;
+        let begun = Transaction::begin(self.server, !self.settings.defers_foreign_keys);
+        let transaction = begun.map_err(|fault| fault.during("start a transaction"))?;
+        *lock(&self.open) = Some(Open { transaction, duplicates: 0, void: None });
+        Ok(())
+    }
+
+    fn stage(&self, batch: Batch, _: bool) -> Result<(), CommitError> {
+        // A proxy would close the lock's connection if it stayed idle for the whole load.
+        lock(&self.table_lock).iter_mut().for_each(|held| _ = held.session.query("DO 0"));
+        let mut open = lock(&self.open);
+        let open = open.as_mut().ok_or(Setback::LostLock)?;
+        open.duplicates += open.transaction.insert(&self.insert(&batch))?;
+        Ok(())
+    }
+
+    fn publish(&self, whole: &Commit) -> Result<Outcome, CommitError> {
+        let Open { mut transaction, duplicates, void } =
+            lock(&self.open).take().ok_or(Setback::LostLock)?;
+        transaction.check_lock(self.fence().as_deref())?;
+        self.note_commit(whole);
+        if let Err(fault) = transaction.commit() {
+            // A removal alone leaves no trace to go by.
+            let has_trace = void.is_some() || !whole.receipts.is_empty();
+            let stored = self.read_ledger(&History::default())?.unwrap_or_default();
+            if !has_trace || checksum(&stored) != checksum(&self.history()) {
+                return Err(Setback::Fault(fault).into());
+            }
+        }
+        void.into_iter().for_each(|stamp| ledger::prune(self.server, &self.table.name, stamp));
+        Ok(Outcome::Committed { duplicates })
+    }
+
+    fn close(&self) -> Vec<String> {
+        *lock(&self.open) = None;
+        *lock(&self.table_lock) = None;
+        Vec::new()
+    }
+}

@@ -1,0 +1,137 @@
+//! PostgreSQL as a source. The server turns each value into text, which is exact for every type.
+
+use std::error::Error as StdError;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use jiff::tz::TimeZone;
+use postgres::fallible_iterator::FallibleIterator;
+use postgres::types::{Format, IsNull, Kind as TypeKind, ToSql, Type, to_sql_checked};
+use postgres::{Config, NoTls};
+
+use crate::error::{Error, Result};
+use crate::record::{Field, Kind};
+use crate::source::query::Query;
+use crate::source::spool::Spool;
+use crate::sql::lexer::Syntax;
+use crate::sql::script::Template;
+
+/// A parameter that the server reads as whatever type its place calls for.
+#[derive(Debug)]
+struct Untyped<'a>(&'a str);
+
+impl ToSql for Untyped<'_> {
+    fn to_sql(
+        &self,
+        _: &Type,
+        out: &mut BytesMut,
+    ) -> Result<IsNull, Box<dyn StdError + Sync + Send>> {
+        out.extend_from_slice(self.0.as_bytes());
+        Ok(IsNull::No)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    fn encode_format(&self, _: &Type) -> Format {
+        Format::Text
+    }
+
+    to_sql_checked!();
+}
+
+fn reason(fault: &postgres::Error) -> String {
+    fault.source().map_or_else(|| fault.to_string(), |cause| format!("{fault}: {cause}"))
+}
+
+/// The expression that gives a column's text, and what kind of field that is.
+fn as_text(name: &str, ty: &Type) -> (String, Kind) {
+    match (ty, ty.kind()) {
+        (_, TypeKind::Array(_) | TypeKind::Composite(_)) => {
+            (format!("to_json({name})::text"), Kind::Nested)
+        }
+        (&Type::BYTEA, _) => (name.to_owned(), Kind::Bytes),
+        (&Type::MONEY, _) => (format!("{name}::numeric::text"), Kind::Exact),
+        (&Type::INET, _) => (format!("abbrev({name})"), Kind::Quoted),
+        (
+            &Type::BOOL
+            | &Type::INT2
+            | &Type::INT4
+            | &Type::INT8
+            | &Type::FLOAT4
+            | &Type::FLOAT8
+            | &Type::NUMERIC,
+            _,
+        )
+        | (&Type::DATE | &Type::TIME | &Type::TIMESTAMP | &Type::TIMESTAMPTZ, _) => {
+            (format!("{name}::text"), Kind::Exact)
+        }
+        _ => (format!("{name}::text"), Kind::Quoted),
+    }
+}
+
+pub(crate) fn fetch(
+    query: &Query,
+    timeout: Duration,
+    zone: Option<&TimeZone>,
+    spool: &mut Spool<'_>,
+) -> Result<()> {
+    let template = Template::parse("--query", &query.sql, Syntax::Standard, &query.params)?;
+    // The parser's own message may quote a piece of the password.
+    let mut config: Config = query.url.parse().map_err(|_| {
+        Error::usage(
+            "--from is not a valid PostgreSQL URL; percent-encode any @ / ? or # in the password",
+        )
+    })?;
+    if let (None, Some(password)) = (config.get_password(), &query.password) {
+        config.password(password);
+    }
+    let connected = config.connect_timeout(timeout.min(Duration::from_secs(15))).connect(NoTls);
+    let mut client = connected.map_err(|fault| Error::Connect {
+        address: "the PostgreSQL source".into(),
+        reason: reason(&fault),
+    })?;
+    let failed = |fault: postgres::Error| Error::server("read the source", reason(&fault));
+
+    client.batch_execute("SET DateStyle = ISO; SET extra_float_digits = 3; SET default_transaction_read_only = on").map_err(failed)?;
+    if let Some(zone) = zone {
+        // A bare number is hours east of UTC; an offset in a string would count westwards.
+        let hours =
+            || (f64::from(zone.to_offset(jiff::Timestamp::now()).seconds()) / 3600.0).to_string();
+        let name = zone.iana_name().map_or_else(hours, str::to_owned);
+        client.execute("SELECT set_config('TimeZone', $1, false)", &[&name]).map_err(failed)?;
+    }
+    let sql = template.fill(|index| format!(" ${} ", index + 1));
+    let described = client.prepare(&sql).map_err(failed)?;
+    spool.names = described.columns().iter().map(|column| column.name().to_owned()).collect();
+    if spool.names.is_empty() {
+        return Err(Error::usage("--query returned no columns; it must be a SELECT"));
+    }
+    let aliases: Vec<String> = (0..spool.names.len()).map(|index| format!("c{index}")).collect();
+    let (texts, kinds): (Vec<_>, Vec<_>) = aliases
+        .iter()
+        .zip(described.columns())
+        .map(|(alias, column)| as_text(alias, column.type_()))
+        .unzip();
+    let wrapped = format!("SELECT {} FROM ({sql}) AS q({})", texts.join(","), aliases.join(","));
+    let params = query.params.iter().take(template.marks()).map(|param| Untyped(param));
+    let mut rows = client.query_raw(&wrapped, params).map_err(failed)?;
+    while let Some(row) = rows.next().map_err(failed)? {
+        for (index, kind) in kinds.iter().enumerate() {
+            let pushed = match kind {
+                Kind::Bytes => row
+                    .try_get::<_, Option<&[u8]>>(index)
+                    .map(|cell| cell.map(|bytes| spool.fields.push_bytes(bytes))),
+                _ => row
+                    .try_get::<_, Option<&str>>(index)
+                    .map(|cell| cell.map(|text| spool.fields.push(Field::new(text, *kind)))),
+            };
+            if pushed.map_err(failed)?.is_none() {
+                spool.fields.push(Field::NULL);
+            }
+        }
+        spool.end_record()?;
+    }
+    Ok(())
+}

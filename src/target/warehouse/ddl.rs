@@ -1,0 +1,62 @@
+//! From inferred columns to a CREATE TABLE for Doris and StarRocks.
+
+use crate::error::{Error, Result};
+use crate::infer::{Draft, DraftColumn};
+use crate::schema::{Model, TableName};
+use crate::target::wire::column_type::{MAX_VARCHAR, MAX_WAREHOUSE_TEXT};
+use crate::target::wire::ddl::{Outline, TypeNames, can_be_key, roomy};
+use crate::target::wire::quote;
+use crate::target::{Design, Dialect};
+
+fn text(dialect: Dialect, column: &DraftColumn) -> Result<String, String> {
+    let bytes = column.bytes;
+    match (dialect, column.has_bytes) {
+        (Dialect::Doris, true) => {
+            Err("holds bytes that are not text, and Doris has no binary column".into())
+        }
+        _ if bytes > MAX_WAREHOUSE_TEXT => {
+            Err(format!("holds a value of {bytes} bytes, more than a column of {dialect} takes"))
+        }
+        (_, true) => Ok("VARBINARY".into()),
+        (Dialect::Doris, _) if bytes > MAX_VARCHAR => Ok("STRING".into()),
+        (Dialect::Doris, _) => Ok(format!("VARCHAR({})", roomy(bytes).min(MAX_VARCHAR))),
+        _ => Ok(format!("VARCHAR({})", roomy(bytes))),
+    }
+}
+
+pub(crate) fn design(
+    dialect: Dialect,
+    name: &TableName,
+    draft: &Draft,
+    replicas: usize,
+) -> Result<Design> {
+    let names = TypeNames {
+        decimal_limits: (38, 38),
+        takes_precision: dialect == Dialect::Doris,
+        text: &|column| text(dialect, column),
+    };
+    let mut types = names.of(draft)?;
+    let first_fit =
+        types.iter().position(|declared| can_be_key(declared)).filter(|_| !draft.by_position);
+    let key = if draft.key.is_empty() { vec![first_fit.unwrap_or(0)] } else { draft.key.clone() };
+    names.fit_key(draft, &key, &mut types)?;
+    let others = (0..types.len()).filter(|index| !key.contains(index));
+    let order: Vec<usize> = key.iter().copied().chain(others).collect();
+    if draft.by_position && !order.is_sorted() {
+        return Err(Error::usage(format!(
+            "on {dialect} the key's columns come first, so name the fields with --columns"
+        )));
+    }
+    let has_decimal_key = key.iter().any(|index| types[*index].starts_with("DECIMAL"));
+    let (model, clause) = match dialect {
+        _ if draft.key.is_empty() => (Model::Append, "DUPLICATE KEY"),
+        // A StarRocks primary key takes no DECIMAL.
+        Dialect::StarRocks if !has_decimal_key => (Model::Primary, "PRIMARY KEY"),
+        _ => (Model::Unique, "UNIQUE KEY"),
+    };
+    let key_names = quote::names(key.iter().map(|index| &draft.columns[*index].name));
+    let ending = format!(
+        "\n{clause}({key_names})\nDISTRIBUTED BY HASH({key_names}) BUCKETS 8\nPROPERTIES (\"replication_num\" = \"{replicas}\")"
+    );
+    Ok(Outline { types, order, model, constraint: None, ending }.design(dialect, name, draft))
+}

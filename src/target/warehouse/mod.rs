@@ -1,0 +1,164 @@
+//! Doris and StarRocks. Each batch is an INSERT under a label, and a local journal keeps the receipts.
+
+mod commit;
+mod compaction;
+pub(super) mod ddl;
+mod journal;
+mod labels;
+mod literals;
+mod receipts;
+mod reply;
+pub(super) mod setup;
+mod staging;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+pub(super) use self::reply::WORDING;
+use self::store::LabelStore;
+use super::wire::column_type::MAX_WAREHOUSE_TEXT;
+use super::wire::{Row, Server};
+use super::{Caps, Catalog, Design, Dialect, Features, Settings, Store, Target, ValueLimits};
+use crate::error::{Error, Result};
+use crate::infer::Draft;
+use crate::options::{Clear, OnDuplicate};
+use crate::rerun::history::History;
+use crate::schema::{Column, Model, Replaces, Table, TableName, Type};
+
+/// Both refuse an expression with more children, and StarRocks counts rows so.
+const MAX_EXPRESSION_CHILDREN: usize = 10_000;
+
+/// Seconds since 1970.
+fn now() -> i64 {
+    jiff::Timestamp::now().as_second()
+}
+
+#[derive(Debug)]
+pub(super) struct Warehouse {
+    server: Server,
+    features: Features,
+}
+
+impl Warehouse {
+    pub(super) fn new(server: Server) -> Self {
+        let is_doris = server.dialect() == Dialect::Doris;
+        // A frontend's cost per row is flat from about 2,000 rows, and its plan takes about
+        // 100 bytes a cell. The byte cap keeps StarRocks under its 3.5 million tokens.
+        let (usual_rows, most_rows, cells) = match is_doris {
+            true => (5_000, u64::MAX, 100_000),
+            false => (10_000, MAX_EXPRESSION_CHILDREN as u64, 200_000),
+        };
+        let features = Features {
+            caps: Caps { usual_rows, most_rows, cells, bytes: 2 << 20 },
+            // A frontend parses each statement on one thread, so connections are the lever.
+            connections: 4,
+            // The server's own variable is only a hint, and one packet is the safe size.
+            max_statement: (16 << 20) - 64,
+            statement_remedy: "",
+            has_transactions: false,
+            has_collations: false,
+            numbers_ids_in_order: false,
+            values: ValueLimits {
+                stores_non_finite: server.info.is_doris_4,
+                document_bytes: if is_doris { MAX_WAREHOUSE_TEXT } else { u64::MAX },
+                casts_lone_scalars: !is_doris,
+                elements: MAX_EXPRESSION_CHILDREN,
+                ..ValueLimits::NONE
+            },
+            zone: server.info.zone.clone(),
+            asked_zone: server.dialer.asked_zone().cloned(),
+            timeout: server.timeout(),
+            schema_file: if is_doris { "schema.doris.sql" } else { "schema.starrocks.sql" },
+        };
+        Self { server, features }
+    }
+
+    /// Doris 4 prints floats to 7 and 16 digits. Within a list, any version may print fewer.
+    fn refine_type(&self, ty: &mut Type, is_element: bool) {
+        match ty {
+            Type::Variant { parsed } => {
+                *parsed = self.server.query("SELECT parse_to_variant('{}')").is_ok()
+            }
+            Type::Float { single, printed_digits, .. }
+                if is_element || self.server.info.is_doris_4 =>
+            {
+                *printed_digits = Some(if *single { 7 } else { 16 } - u8::from(is_element));
+            }
+            Type::Array(element) => self.refine_type(element, true),
+            Type::Map(key, value) => {
+                [key, value].into_iter().for_each(|ty| self.refine_type(ty, true))
+            }
+            Type::Struct(fields) => {
+                fields.iter_mut().for_each(|(_, ty)| self.refine_type(ty, true))
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Target for Warehouse {
+    fn dialect(&self) -> Dialect {
+        self.server.dialect()
+    }
+
+    fn features(&self) -> &Features {
+        &self.features
+    }
+
+    fn catalog(&self) -> &dyn Catalog {
+        &self.server
+    }
+
+    fn describe(&self, name: &TableName) -> Result<Table> {
+        let (name, definition) = self.server.definition(name)?;
+        if !definition.engine.eq_ignore_ascii_case("olap") {
+            return Err(Error::usage(format!(
+                "{name} is an external table, where labels do not protect a load"
+            )));
+        }
+        let refine = |column: &mut Column, row: Row<'_>| {
+            let has = |word| definition.column_has(&column.folded_name, word);
+            column.replaces = match definition.model {
+                Model::Aggregate if has("replace") => Replaces::Always,
+                Model::Aggregate if has("replace_if_not_null") => Replaces::UnlessNull,
+                _ => Replaces::Never,
+            };
+            // StarRocks refuses DEFAULT for these.
+            let function =
+                ["uuid()", "uuid_numeric()"].into_iter().find(|it| row.get("Default") == *it);
+            if let (Dialect::StarRocks, Some(function)) = (self.dialect(), function) {
+                column.fill_keyword = function;
+            }
+            self.refine_type(&mut column.ty, false);
+        };
+        self.server.table(name, &definition, "DESC", refine)
+    }
+
+    fn design(&self, name: &TableName, draft: &Draft) -> Result<Design> {
+        ddl::design(
+            self.dialect(),
+            name,
+            draft,
+            self.server.live_backends().unwrap_or(1).clamp(1, 3),
+        )
+    }
+
+    fn history(&self, name: &TableName, state_dir: Option<&Path>) -> Result<History> {
+        receipts::peek(&self.server, name, state_dir)
+    }
+
+    fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Result<Box<dyn Store + 'a>> {
+        if settings.options.on_duplicate != OnDuplicate::Error {
+            return Err(Error::usage(format!(
+                "--on-duplicate is for MySQL; on {} the table's key model decides",
+                self.dialect()
+            )));
+        }
+        if settings.options.atomic && matches!(settings.options.clear, Clear::Statement { .. }) {
+            return Err(staging::cannot_delete(self.dialect()));
+        }
+        Ok(Box::new(LabelStore::new(&self.server, table.clone(), settings.options)))
+    }
+}

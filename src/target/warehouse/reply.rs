@@ -1,0 +1,179 @@
+//! The one place that turns a server's reply to a write into an outcome.
+//!
+//! Frontends give nearly every error the same code, so theirs are told apart by their words.
+//! Whatever is not recognised is `Unknown`, never a failure: an error can follow a commit.
+
+use super::labels::LabelState;
+use crate::target::wire::{Done, Fault, Wording};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Reply {
+    /// `stored` is the server's count of rows, where it gave one.
+    Committed {
+        visible: bool,
+        stored: Option<u64>,
+        transaction: Option<u64>,
+    },
+    /// Another attempt holds the label. Only newer Doris says how that one stands.
+    Held(Option<LabelState>),
+    /// The data was refused. `in_transaction` proves that no other attempt held the label.
+    Refused {
+        in_transaction: bool,
+    },
+    /// Nothing was committed, and the cause may pass.
+    Transient,
+    /// Nothing was committed, and the cause will not pass.
+    Fatal,
+    /// An OK that is not a commit under our label.
+    Unlabelled,
+    Unknown,
+}
+
+const FILTERED: [&str; 5] = [
+    "insert has filtered data",
+    "too many filtered",
+    "data_quality_error",
+    "encountered unqualified data",
+    "first_error_msg:",
+];
+const BAD_VALUE: [&str; 12] = [
+    "can't cast",
+    "can not cast",
+    "cannot cast",
+    "parse number fail",
+    "date/datetime literal [",
+    "invalid precision and scale",
+    "invalid number format",
+    "number out of range[",
+    "invalid literal:",
+    "is overflow",
+    "incompatible return t",
+    "invalid jsonb literal",
+];
+const BUSY: [&str; 18] = [
+    "[e-235]",
+    "version count: ",
+    "too many versions",
+    "too large compaction score",
+    "current running txns on db",
+    "mem_limit_exceeded",
+    "no memory available",
+    "memory limit exceeded",
+    "mem usage has exceed",
+    "memory of process exceed",
+    "planner use long time",
+    "failed to acquire lock",
+    "no alive backend",
+    "no available backend",
+    "backend node not found",
+    "failed to get master client",
+    "master fe is not ready",
+    "node catalog is not ready",
+];
+const MISSING: [&str; 7] = [
+    "unknown table",
+    "unknown database",
+    "does not exist",
+    "doesn't exist",
+    "is not found",
+    "table not found",
+    "doesn't match, expected",
+];
+const DENIED: [&str; 3] = ["access denied", "command denied", "permission denied: user"];
+const BAD_SYNTAX: [&str; 5] =
+    ["syntax error", "sql syntax", "mismatched input", "no viable alternative", "extraneous input"];
+const WRONG_STATEMENT: [&str; 16] = [
+    "unknown column",
+    "unknown partition",
+    "exceeds quota",
+    "exceeded the maximum",
+    "exceeds maximum length",
+    "label format error",
+    "not an olap table",
+    "only support insert into",
+    "has no default value",
+    "must be explicitly mentioned",
+    "need to specify the sequence column",
+    "missing key columns",
+    "with empty partition",
+    "can not found function",
+    "no matching function",
+    "cannot be resolved",
+];
+
+pub(crate) static WORDING: Wording = Wording {
+    is_denied: |fault| fault.says(&DENIED),
+    is_missing: |fault| fault.says(&MISSING) && !fault.says(&DENIED),
+    is_busy: |fault| fault.says(&BUSY),
+};
+
+pub(super) fn is_bad_syntax(fault: &Fault) -> bool {
+    fault.says(&BAD_SYNTAX)
+}
+
+/// The value of `'key':'value'` in a frontend's info string.
+fn info_value<'a>(info: &'a str, key: &str) -> Option<&'a str> {
+    info.split_once(&format!("'{key}':'"))?.1.split('\'').next()
+}
+
+/// An error that names our label as used is never a commit of ours, whatever words follow.
+/// Doris in cloud mode spells the holder's state as `status=[TXN_STATUS_VISIBLE]`.
+fn held(message: &str, label: &str) -> Option<Option<LabelState>> {
+    let rest = message.rsplit_once(&format!("Label [{label}] has already been used"))?.1;
+    let state = || {
+        let after_id = rest
+            .strip_prefix(", relate to txn [")?
+            .trim_start_matches(|c: char| c.is_ascii_digit());
+        let status = ["], status [", "], status=[TXN_STATUS_"]
+            .iter()
+            .find_map(|it| after_id.strip_prefix(it))?;
+        LabelState::of_transaction(status.trim_end().trim_end_matches('.').strip_suffix(']')?)
+    };
+    Some(state())
+}
+
+/// The reply of Doris or StarRocks to an INSERT under `label`.
+pub(super) fn of_labelled(answer: &Result<Done, Fault>, label: &str) -> Reply {
+    let fault = match answer {
+        Ok(done) => {
+            let status = info_value(&done.info, "status")
+                .filter(|_| info_value(&done.info, "label") == Some(label));
+            let Some(status @ ("VISIBLE" | "COMMITTED")) = status else { return Reply::Unlabelled };
+            return Reply::Committed {
+                visible: status == "VISIBLE",
+                stored: Some(done.affected),
+                transaction: info_value(&done.info, "txnId").and_then(|id| id.parse().ok()),
+            };
+        }
+        Err(fault) => fault,
+    };
+    match fault {
+        Fault::Unreachable { lasting: true, .. } => Reply::Fatal,
+        Fault::Unreachable { .. } => Reply::Transient,
+        Fault::Transport(_) => Reply::Unknown,
+        _ if fault.says(&BAD_VALUE) || fault.says(&FILTERED) => {
+            Reply::Refused { in_transaction: !fault.says(&BAD_VALUE) }
+        }
+        Fault::Server { message, .. } => match held(message, label) {
+            Some(state) => Reply::Held(state),
+            None if Fault::wording(message)
+                .to_lowercase()
+                .starts_with("transaction commit successfully, but") =>
+            {
+                Reply::Committed { visible: false, stored: None, transaction: None }
+            }
+            None if fault.says(&BUSY) => Reply::Transient,
+            None if fault.says(&DENIED)
+                || fault.says(&BAD_SYNTAX)
+                || fault.says(&WRONG_STATEMENT) =>
+            {
+                Reply::Fatal
+            }
+            // "Transaction does not exist" and the like may follow a commit.
+            None if fault.says(&MISSING) && !fault.says(&["transaction", "txn", "tablet"]) => {
+                Reply::Fatal
+            }
+            None => Reply::Unknown,
+        },
+    }
+}

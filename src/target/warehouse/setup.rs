@@ -1,0 +1,65 @@
+//! The session that a load, or the source of a copy, needs on Doris and StarRocks.
+
+use mysql::Conn;
+
+use crate::target::Dialect;
+use crate::target::detect::ServerInfo;
+use crate::target::wire::session::{ask, query};
+use crate::target::wire::{Dialer, Fault};
+
+/// Sets a variable that not every version has, and says whether this one does.
+fn set_if_known(conn: &mut Conn, assignment: &str) -> Result<bool, Fault> {
+    match ask(conn, &format!("SET {assignment}"))? {
+        None => Ok(true),
+        Some(refusal) if refusal.says(&["unknown system variable"]) => Ok(false),
+        Some(refusal) => Err(refusal),
+    }
+}
+
+/// One SET for each variable, since a failing one leaves the others half set.
+pub(crate) fn prepare(
+    conn: &mut Conn,
+    dialer: &Dialer,
+    server: &mut ServerInfo,
+) -> Result<(), Fault> {
+    let seconds = dialer.options.timeout.as_secs();
+    // Doris takes the larger of this and the insert's timeout, and holds an orphaned label that long.
+    query(conn, &format!("SET query_timeout={seconds}"))?;
+    // A global limit would cut a result short without a word.
+    set_if_known(conn, "sql_select_limit=9223372036854775807")?;
+    if dialer.is_source {
+        // Parameters go in as literals, so backslashes must be escapes.
+        return query(conn, "SET sql_mode='ONLY_FULL_GROUP_BY'").map(drop);
+    }
+    query(conn, "SET enable_insert_strict=true")?;
+    set_if_known(conn, &format!("insert_timeout={seconds}"))?;
+    set_if_known(conn, "insert_max_filter_ratio=0")?;
+    if server.dialect == Dialect::StarRocks {
+        // Without this mode, a cast that fails on a backend stores NULL.
+        query(conn, "SET sql_mode='ONLY_FULL_GROUP_BY,ALLOW_THROW_EXCEPTION'")?;
+        for assignment in [
+            "sql_dialect='StarRocks'",
+            "new_planner_optimize_timeout=60000",
+            "dynamic_overwrite=false",
+            // Otherwise a job may be listed as finished while its rows cannot be read.
+            &format!("tx_visible_wait_timeout={seconds}"),
+        ] {
+            set_if_known(conn, assignment)?;
+        }
+        return Ok(());
+    }
+    query(conn, "SET sql_mode='ONLY_FULL_GROUP_BY'")?;
+    for assignment in [
+        // Group commit ignores the label.
+        "group_commit='off_mode'",
+        // With the cache on, the frontend tokenises every statement twice.
+        "enable_sql_cache=false",
+        "enable_insert_value_auto_cast=false",
+        "enable_unique_key_partial_update=false",
+        "enable_auto_create_when_overwrite=true",
+    ] {
+        set_if_known(conn, assignment)?;
+    }
+    server.is_doris_4 = set_if_known(conn, "enable_strict_cast=true")?;
+    Ok(())
+}

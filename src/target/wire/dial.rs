@@ -1,0 +1,196 @@
+//! Opening a connection: which host, TLS or not, and what to tell the user when it fails.
+
+use std::io::ErrorKind;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use mysql::{Conn, DriverError, OptsBuilder, SslOpts};
+
+use super::session::transport_reason;
+use super::{ConnectOptions, Fault, Session, SslMode};
+use crate::error::{Error, Result};
+use crate::target::detect;
+
+const HTTP_PORTS: [u16; 5] = [80, 443, 8030, 8040, 8080];
+const QUERY_PORT_HINT: &str =
+    "if this is the HTTP port, use the query port instead (9030 on Doris and StarRocks)";
+
+pub(crate) struct Dialer {
+    pub(crate) options: ConnectOptions,
+    /// The zone that sessions are set to.
+    zone: Option<TimeZone>,
+    /// Sessions only read the source of a copy, so they keep the server's own SQL mode.
+    pub(crate) is_source: bool,
+    ssl_mode: SslMode,
+    /// Counts the moves to another host.
+    turn: AtomicUsize,
+    lacks_tls: AtomicBool,
+}
+
+/// Why one host could not be reached, and whether trying again may help.
+struct Refusal {
+    reason: String,
+    lasting: bool,
+}
+
+impl Dialer {
+    pub(crate) fn for_target(options: ConnectOptions) -> Result<Arc<Self>> {
+        let zone = options.timezone.as_deref().map(|name| {
+            detect::zone_named(name).ok_or_else(|| {
+                Error::usage(format!("--timezone {name:?} is neither a zone such as Asia/Shanghai nor an offset such as +08:00"))
+            })
+        });
+        Self::new(options, zone.transpose()?, false)
+    }
+
+    pub(crate) fn for_source(options: ConnectOptions, zone: Option<TimeZone>) -> Result<Arc<Self>> {
+        Self::new(options, zone, true)
+    }
+
+    fn new(options: ConnectOptions, zone: Option<TimeZone>, is_source: bool) -> Result<Arc<Self>> {
+        if !(1..=86_400).contains(&options.timeout.as_secs()) {
+            return Err(Error::usage("--timeout is from 1 second to 24 hours"));
+        }
+        if let Some(path) = &options.ssl_ca {
+            path.metadata().map_err(|cause| {
+                Error::usage(format!("cannot read --ssl-ca {}: {cause}", path.display()))
+            })?;
+        }
+        let ssl_mode = options.effective_ssl_mode()?;
+        Ok(Arc::new(Self {
+            options,
+            zone,
+            is_source,
+            ssl_mode,
+            turn: AtomicUsize::new(0),
+            lacks_tls: AtomicBool::new(false),
+        }))
+    }
+
+    pub(crate) fn session(self: &Arc<Self>) -> Session {
+        Session::new(Arc::clone(self))
+    }
+
+    pub(crate) fn asked_zone(&self) -> Option<&TimeZone> {
+        self.zone.as_ref()
+    }
+
+    /// Sends later connections to the next host, unless another thread has done so already.
+    pub(super) fn move_on_from(&self, turn: usize) {
+        self.turn.fetch_max(turn + 1, Ordering::Relaxed);
+    }
+
+    /// Connects to the first host that answers, and returns its turn.
+    pub(super) fn dial(&self) -> Result<(Conn, usize), Fault> {
+        let endpoints = self.options.endpoints();
+        let first = self.turn.load(Ordering::Relaxed);
+        let mut refusal = Refusal { reason: String::new(), lasting: false };
+        for turn in first..first + endpoints.len() {
+            match self.connect(&endpoints[turn % endpoints.len()]) {
+                Ok(conn) => return Ok((conn, turn)),
+                Err(latest) => refusal = latest,
+            }
+            if refusal.lasting {
+                break;
+            }
+            self.move_on_from(turn);
+        }
+        Err(Fault::Unreachable {
+            address: self.options.address(),
+            reason: refusal.reason,
+            lasting: refusal.lasting,
+        })
+    }
+
+    fn driver_options(&self, (host, port): &(String, u16), limit: Duration) -> OptsBuilder {
+        let options = &self.options;
+        let checked = self.ssl_mode == SslMode::VerifyIdentity;
+        let tls = SslOpts::default()
+            .with_root_cert_path(options.ssl_ca.clone())
+            .with_danger_accept_invalid_certs(!checked);
+        let wants_tls =
+            self.ssl_mode != SslMode::Disabled && !self.lacks_tls.load(Ordering::Relaxed);
+        // The server should give up first, and Doris then waits up to a minute to publish.
+        let silence = options.timeout + (options.timeout / 2).max(Duration::from_secs(1));
+        OptsBuilder::new()
+            .ip_or_hostname(Some(if host.contains(':') {
+                format!("[{host}]")
+            } else {
+                host.clone()
+            }))
+            .tcp_port(*port)
+            .socket(options.socket.clone())
+            // Doris and StarRocks refuse the `SELECT @@socket` that this would send.
+            .prefer_socket(false)
+            .user(Some(options.user.as_deref().unwrap_or("root")))
+            .pass(options.password.clone())
+            .db_name(options.database.clone())
+            .ssl_opts(wants_tls.then_some(tls))
+            .enable_cleartext_plugin(options.cleartext_login)
+            // Statements are sized to the server's own limit; the driver's would also cap replies.
+            .max_allowed_packet(Some(1 << 30))
+            .tcp_connect_timeout(Some(limit))
+            .tcp_keepalive_time_ms(Some(30_000))
+            .read_timeout(Some(silence))
+            .write_timeout(Some(silence))
+    }
+
+    fn connect(&self, endpoint: &(String, u16)) -> Result<Conn, Refusal> {
+        let limit = Duration::from_secs(if HTTP_PORTS.contains(&endpoint.1) { 2 } else { 15 })
+            .min(self.options.timeout);
+        // The driver has one read timeout for the greeting and for the longest INSERT, and an
+        // HTTP server never greets. So the wait for the login is bounded from outside.
+        let (sender, receiver) = mpsc::channel();
+        let options = self.driver_options(endpoint, limit);
+        thread::spawn(move || sender.send(Conn::new(options)));
+        match receiver.recv_timeout(limit + Duration::from_millis(200)) {
+            Ok(Ok(conn)) => Ok(conn),
+            Ok(Err(mysql::Error::DriverError(DriverError::TlsNotSupported)))
+                if self.ssl_mode == SslMode::Preferred =>
+            {
+                self.lacks_tls.store(true, Ordering::Relaxed);
+                self.connect(endpoint)
+            }
+            Ok(Err(fault)) => Err(self.explain(&fault)),
+            Err(_) => Err(Refusal {
+                reason: format!("no MySQL login within {} s; {QUERY_PORT_HINT}", limit.as_secs()),
+                lasting: false,
+            }),
+        }
+    }
+
+    fn explain(&self, fault: &mysql::Error) -> Refusal {
+        use mysql::Error::{CodecError, DriverError as Driver, IoError, MySqlError, TlsError};
+        let cause = transport_reason(fault);
+        let is_tls = matches!(fault, TlsError(_))
+            || super::session::io_cause(fault)
+                .is_some_and(|cause| cause.kind() == ErrorKind::InvalidData);
+        let (reason, lasting) = match fault {
+            MySqlError(refusal) if matches!(refusal.code, 1045 | 1698) => {
+                (format!("{}; check the user and the password (-u, -p, MYSQL_PWD or the URL)", refusal.message), true)
+            }
+            MySqlError(refusal) => {
+                let crowded = matches!(refusal.code, 1040 | 1053 | 1203) || refusal.message.starts_with("Reach ");
+                (Fault::wording(&refusal.message), !crowded)
+            }
+            Driver(DriverError::TlsNotSupported) => ("the server does not offer TLS, which was asked for".into(), true),
+            Driver(DriverError::CleartextPluginDisabled | DriverError::UnknownAuthPlugin(_)) if cause.contains("clear") => {
+                ("the account needs a clear-text login, as LDAP does; pass --enable-cleartext-plugin".into(), true)
+            }
+            Driver(DriverError::CouldNotConnect(_) | DriverError::ConnectTimeout) => {
+                (format!("{cause}; check the host and the port (3306 for MySQL, 9030 for Doris and StarRocks)"), false)
+            }
+            Driver(DriverError::UnknownAuthPlugin(_)) => (cause, true),
+            _ if is_tls => (format!("TLS failed: {cause}; check --ssl-mode, --ssl-ca and the host's name"), true),
+            IoError(_) | CodecError(_) => {
+                // StarRocks hangs up without a word on an account that may not use the database.
+                (format!("the login was cut off ({cause}); check that the account may use the database, and {QUERY_PORT_HINT}"), false)
+            }
+            _ => (format!("{cause}; {QUERY_PORT_HINT}"), true),
+        };
+        Refusal { reason, lasting }
+    }
+}

@@ -1,0 +1,184 @@
+//! A server's pool of connections, and statements that are safe to repeat.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{ConnectOptions, Dialer, Fault, Rows, Session};
+use crate::error::Result;
+use crate::options::MAX_CONNECTIONS;
+use crate::progress::{Backoff, Hooks};
+use crate::target::Dialect;
+use crate::target::detect::ServerInfo;
+
+/// How a kind of server words the refusals that any statement may get.
+#[derive(Debug)]
+pub(crate) struct Wording {
+    pub(crate) is_denied: fn(&Fault) -> bool,
+    /// There is no such table or database.
+    pub(crate) is_missing: fn(&Fault) -> bool,
+    /// The cause may pass.
+    pub(crate) is_busy: fn(&Fault) -> bool,
+}
+
+/// Sessions connect on first use, because r2d2 would retry a refused login in the background
+/// and report it late, as a timeout.
+pub(crate) struct Manager(Arc<Dialer>);
+
+impl r2d2::ManageConnection for Manager {
+    type Connection = Session;
+    type Error = Infallible;
+
+    fn connect(&self) -> Result<Session, Infallible> {
+        Ok(self.0.session())
+    }
+
+    /// A ping proves nothing: it would accept the late reply of an earlier statement.
+    fn is_valid(&self, _: &mut Session) -> Result<(), Infallible> {
+        Ok(())
+    }
+
+    fn has_broken(&self, session: &mut Session) -> bool {
+        !session.is_reusable()
+    }
+}
+
+pub(crate) type Pooled = r2d2::PooledConnection<Manager>;
+
+pub(crate) struct Server {
+    pool: r2d2::Pool<Manager>,
+    pub(crate) dialer: Arc<Dialer>,
+    pub(crate) info: ServerInfo,
+    pub(crate) hooks: Hooks,
+}
+
+fn checkout(pool: &r2d2::Pool<Manager>) -> Result<Pooled, Fault> {
+    pool.get().map_err(|cause| Fault::Unreachable {
+        address: "the pool".into(),
+        reason: cause.to_string(),
+        lasting: false,
+    })
+}
+
+impl Server {
+    pub(crate) fn connect(options: ConnectOptions, hooks: Hooks) -> Result<Self> {
+        let wait = options.wait;
+        let dialer = Dialer::for_target(options)?;
+        // Room for every sender to ask a question while it holds a connection, and for a lock.
+        let size = u32::try_from(2 * MAX_CONNECTIONS + 2).unwrap_or(u32::MAX);
+        let pool = r2d2::Pool::builder()
+            .max_size(size)
+            .min_idle(Some(0))
+            .test_on_check_out(false)
+            .build_unchecked(Manager(Arc::clone(&dialer)));
+        let mut backoff = hooks.backoff(wait);
+        let info = loop {
+            let opened = checkout(&pool).and_then(|mut session| {
+                let info = session.open()?.1.clone();
+                let is_starting = !wait.is_zero()
+                    && info.dialect.is_warehouse()
+                    && live_backends(session.query("SHOW BACKENDS")) == Some(0);
+                let address = dialer.options.address();
+                if is_starting {
+                    Err(Fault::Unreachable {
+                        address,
+                        reason: "no backend is alive".into(),
+                        lasting: false,
+                    })
+                } else {
+                    Ok(info)
+                }
+            });
+            match opened {
+                Ok(info) => break info,
+                // While it is being set up, a server may also lack the account and the database.
+                Err(fault)
+                    if !wait.is_zero()
+                        && backoff.wait(&format!("the server is not ready: {fault}"))? => {}
+                Err(fault) => return Err(fault.during("connect")),
+            }
+        };
+        Ok(Self { pool, dialer, info, hooks })
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.info.dialect
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.dialer.options.timeout
+    }
+
+    pub(crate) fn backoff(&self) -> Backoff<'_> {
+        self.hooks.backoff(self.timeout())
+    }
+
+    pub(crate) fn session(&self) -> Result<Pooled, Fault> {
+        checkout(&self.pool)
+    }
+
+    pub(crate) fn is_denied(&self, fault: &Fault) -> bool {
+        (self.info.wording.is_denied)(fault)
+    }
+
+    pub(crate) fn is_missing(&self, fault: &Fault) -> bool {
+        (self.info.wording.is_missing)(fault)
+    }
+
+    pub(crate) fn may_pass(&self, fault: &Fault) -> bool {
+        match fault {
+            Fault::Unreachable { lasting, .. } => !lasting,
+            Fault::Transport(_) => true,
+            Fault::Server { .. } => (self.info.wording.is_busy)(fault),
+        }
+    }
+
+    /// Does work that is safe to repeat, and repeats it while the fault may pass.
+    pub(crate) fn retrying<T>(
+        &self,
+        mut work: impl FnMut(&mut Session) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let mut backoff = self.backoff();
+        loop {
+            let answer = self.session().and_then(|mut session| {
+                work(&mut session).inspect_err(|fault| {
+                    if self.may_pass(fault) {
+                        session.move_on();
+                    }
+                })
+            });
+            match answer {
+                Err(fault)
+                    if self.may_pass(&fault)
+                        && matches!(backoff.wait(&fault.to_string()), Ok(true)) => {}
+                answer => return answer,
+            }
+        }
+    }
+
+    pub(crate) fn query(&self, sql: &str) -> Result<Rows, Fault> {
+        self.retrying(|session| session.query(sql))
+    }
+
+    /// Runs a statement once, on a connection that has just answered.
+    pub(crate) fn execute_once(&self, sql: &str) -> Result<(), Fault> {
+        self.query("SELECT 1")?;
+        self.session()?.execute(sql).map(drop)
+    }
+
+    /// `None` if the account may not ask.
+    pub(crate) fn live_backends(&self) -> Option<usize> {
+        live_backends(self.query("SHOW BACKENDS"))
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple(&self.dialect().to_string()).field(&self.dialer.options).finish()
+    }
+}
+
+fn live_backends(answer: Result<Rows, Fault>) -> Option<usize> {
+    Some(answer.ok()?.iter().filter(|row| row.get("Alive") == "true").count())
+}
