@@ -61,6 +61,7 @@ impl Scale {
 struct Values {
     is_plain: bool,
     is_comparable: bool,
+    is_rounded: bool,
     has_null: bool,
     scale: Scale,
     range: Option<(String, String)>,
@@ -95,6 +96,7 @@ impl ColumnValues {
             Values {
                 is_plain: identity::is_plain(ty),
                 is_comparable: !matches!(ty, Type::Variant { .. } | Type::Opaque { .. }),
+                is_rounded: false,
                 has_null: false,
                 scale,
                 range: None,
@@ -116,7 +118,11 @@ impl ColumnValues {
         }
         if !values.is_plain && !matches!(ty, Type::Float { printed_digits: None, .. }) {
             self.scratch.clear();
-            values.is_comparable = identity::write(ty, text, &mut self.scratch);
+            let is_exact = identity::write(ty, text, &mut self.scratch);
+            // The very largest doubles are printed as a number that no double holds.
+            let is_float = ty.is_number() && self.scratch.parse().is_ok_and(f64::is_finite);
+            values.is_rounded |= !is_exact && is_float;
+            values.is_comparable = is_exact || is_float;
         }
         match &mut values.range {
             _ if values.scale == Scale::None => {}
@@ -145,7 +151,12 @@ impl ColumnValues {
         self.columns[column].is_comparable = false;
     }
 
-    /// Whether every value is known, and is one that the server gives back unchanged.
+    /// Whether some value has more digits than the server prints.
+    pub(crate) fn is_rounded(&self, column: usize) -> bool {
+        self.columns[column].is_rounded
+    }
+
+    /// Whether every value is known, and can be recognised in what the server gives back.
     pub(crate) fn is_comparable(&self, column: usize) -> bool {
         self.columns[column].is_comparable
     }

@@ -75,10 +75,11 @@ pub(crate) struct Found {
 pub(crate) struct Comparison {
     /// A row that was not found is not there.
     pub(crate) proves_absence: bool,
-    /// Every supplied column took part.
+    /// Every supplied column took part, with all of its digits.
     pub(crate) is_exact: bool,
-    /// The supplied columns that did not.
+    /// The supplied columns that did not take part, and those that did with fewer digits.
     pub(crate) left_out: Vec<usize>,
+    pub(crate) rounded: Vec<usize>,
     /// The condition that the table was read under, and how many lasting rows met it.
     pub(crate) read: Option<(Bounds, u64)>,
     /// Copies of the inputs' rows that the table holds beyond those in the inputs.
@@ -150,8 +151,10 @@ impl Comparer<'_> {
                 let unasked = Comparison::unasked(question.reach == Reach::EmptyTable);
                 return Ok(Comparison { is_exact: false, left_out, ..unasked });
             }
-            match self.compare_on(&columns, question, left_out.is_empty())? {
-                Ok(comparison) => return Ok(Comparison { left_out, ..comparison }),
+            let rounded: Vec<usize> =
+                columns.iter().copied().filter(|it| checked.values.is_rounded(*it)).collect();
+            match self.compare_on(&columns, question, left_out.is_empty() && rounded.is_empty())? {
+                Ok(comparison) => return Ok(Comparison { left_out, rounded, ..comparison }),
                 Err(unreadable) => left_out.push(columns.remove(unreadable)),
             }
         }

@@ -21,7 +21,7 @@ pub(crate) fn is_plain(ty: &Type) -> bool {
 }
 
 /// Writes a text that is the same for equal values. Returns false if the server may give this
-/// value back as another, so that its absence from a result would prove nothing.
+/// value back as another. A float's text is then that of what it gives back.
 pub(crate) fn write(ty: &Type, cell: &str, out: &mut String) -> bool {
     match ty {
         Type::Float { single, printed_digits, .. } => {
@@ -31,8 +31,15 @@ pub(crate) fn write(ty: &Type, cell: &str, out: &mut String) -> bool {
                 true => write!(out, "{:e}", cell.parse::<f32>().unwrap_or(f32::NAN) + 0.0),
                 false => write!(out, "{:e}", cell.parse::<f64>().unwrap_or(f64::NAN) + 0.0),
             };
-            let digits = || Number::parse(&out[start..]).map_or(0, |n| n.significant_digits());
-            printed_digits.is_none_or(|printed| digits() <= printed.into())
+            let Some(printed) = printed_digits.map(usize::from) else { return true };
+            let digits = Number::parse(&out[start..]).map_or(0, |n| n.significant_digits());
+            let value = match single {
+                true => out[start..].parse::<f32>().map(f64::from),
+                false => out[start..].parse(),
+            };
+            out.truncate(start);
+            _ = write!(out, "{:.*e}", printed - 1, value.unwrap_or(f64::NAN));
+            digits <= printed
         }
         Type::Json { verbatim: false } => document(cell, out),
         Type::Uuid => {

@@ -85,12 +85,18 @@ impl Job<'_> {
         })
     }
 
-    pub(super) fn columns_left_out(&self, comparison: &Comparison) -> Option<String> {
+    /// What the comparison could not see.
+    pub(super) fn blind_spots(&self, comparison: &Comparison) -> Vec<String> {
         let name = |column: &usize| format!("`{}`", self.inputs.table().columns[*column].name);
-        let names: Vec<String> = comparison.left_out.iter().map(name).collect();
-        (!names.is_empty()).then(|| {
-            format!("rows were compared without {}, which the server computes or does not give back exactly", names.join(", "))
-        })
+        let spots = [
+            (&comparison.left_out, "without", "which the server computes or does not give back"),
+            (&comparison.rounded, "on", "only to the digits that the server prints"),
+        ];
+        let note = |(columns, how, why): (&Vec<usize>, &str, &str)| {
+            let names = columns.iter().map(name).collect::<Vec<_>>().join(", ");
+            (!columns.is_empty()).then(|| format!("rows were compared {how} {names}, {why}"))
+        };
+        spots.into_iter().filter_map(note).collect()
     }
 
     pub(super) fn notes(
@@ -139,7 +145,7 @@ impl Job<'_> {
             notes.extend(unread.map(|why| {
                 format!("the table cannot be compared, since {why}; this run went by its receipts")
             }));
-            notes.extend(self.columns_left_out(comparison));
+            notes.extend(self.blind_spots(comparison));
         }
         notes
     }

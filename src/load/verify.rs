@@ -39,7 +39,7 @@ impl Job<'_> {
                 "its key, or every column that the input fills, is one that cannot be compared",
             ));
         }
-        report.warnings.extend(self.columns_left_out(&comparison));
+        report.warnings.extend(self.blind_spots(&comparison));
         report.is_verified = true;
         report.surplus_rows = comparison.surplus;
         let mut places = Vec::new();

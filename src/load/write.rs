@@ -8,11 +8,13 @@ use super::Job;
 use super::send::{FilledBatch, PlannedBatch};
 use crate::compare::Comparison;
 use crate::error::Result;
+use crate::options::Rerun;
 use crate::progress::Event;
 use crate::report::Report;
 use crate::rerun::doubts::Doubt;
 use crate::rerun::facts::Look;
 use crate::rerun::history::{Entry, Fate, Note, Partitions};
+use crate::rerun::label::Label;
 use crate::rerun::plan::{Plan, Step};
 use crate::target::{Commit, Outcome, Removal, lock};
 
@@ -181,28 +183,28 @@ impl<'a> Writer<'a> {
         let has_written = sent.batches > 0 || plan.truncates;
         let after = if has_written { store.look()? } else { before.clone() };
         job.check_nothing_vanished(plan, comparison, sent, (&before, &after))?;
-        let mut receipts = Vec::new();
-        for (input, step) in plan.steps.iter().enumerate() {
-            let closing = (step.load.again && job.inputs.options.rerun == crate::Rerun::Again)
-                .then_some(0..0);
-            receipts.extend(
-                step.found
-                    .iter()
-                    .cloned()
-                    .chain(closing)
-                    .map(|range| (job.label(input, step.load, range), 0)),
-            );
+        let steps = || plan.steps.iter().enumerate();
+        let found = steps().flat_map(|(input, step)| {
+            step.found.iter().map(move |range| job.label(input, step.load, range.clone()))
+        });
+        self.record_unsent(found)?;
+        if let Some(now) = after.partitions.filter(|_| !store.history().has_ended) {
+            // One that was dropped meanwhile stays on record, for the next run to miss.
+            let mut partitions = store.history().partitions.clone();
+            partitions.extend(now);
+            store.record(Entry::End { partitions: self.if_changed(Some(partitions)) })?;
         }
-        for receipts in receipts.chunks(LOADS_PER_ENTRY) {
-            store.record(Entry::Loaded { receipts: receipts.to_vec() })?;
-        }
-        let Some(now) = after.partitions.filter(|_| !store.history().has_ended) else {
-            return Ok(());
-        };
-        // One that was dropped meanwhile stays on record, for the next run to miss.
-        let mut partitions = store.history().partitions.clone();
-        partitions.extend(now);
-        store.record(Entry::End { partitions: self.if_changed(Some(partitions)) })
+        // The very last write, since after it the same command loads every row once more.
+        let is_again = job.inputs.options.rerun == Rerun::Again;
+        let closed = steps().filter(|(_, step)| is_again && step.load.again);
+        self.record_unsent(closed.map(|(input, step)| job.label(input, step.load, 0..0)))
+    }
+
+    fn record_unsent(&self, labels: impl Iterator<Item = Label>) -> Result<()> {
+        let receipts: Vec<_> = labels.map(|label| (label, 0)).collect();
+        receipts
+            .chunks(LOADS_PER_ENTRY)
+            .try_for_each(|chunk| self.job.store.record(Entry::Loaded { receipts: chunk.to_vec() }))
     }
 
     fn connections(&self) -> usize {

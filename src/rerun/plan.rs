@@ -208,9 +208,10 @@ impl<'a> Situation<'a> {
         let new = (LoadId { name: subject.identity.key, stamp, again }, Vec::new());
         let (load, held) =
             own.filter(|(id, _)| id.again == again || send.is_empty()).unwrap_or(&new);
-        let mut found = gaps(held.iter().chain(&send).cloned(), subject.index.end());
+        let unheld = gaps(held.iter().chain(&send).cloned(), subject.index.end());
         // What an interrupted `--again` has yet to send is not for another run to sign off.
-        found.retain(|range| load.again == again && subject.index.extent(range).rows > 0);
+        let unheld = unheld.into_iter().filter(|_| load.again == again);
+        let found = unheld.flat_map(|range| subject.index.pieces(range)).collect();
         Step { load: *load, send, found, replaces: false }
     }
 

@@ -365,7 +365,7 @@ fn a_new_file_each_day_loads_once_into_a_sum_table_with_no_compare() {
             db.run("load t.csv --batch-rows 2 --no-compare").ok();
         }
         db.run("load t.csv --batch-rows 2").ok().says("it aggregates its rows");
-        db.write("t.csv", "id,total\n1,100\n2,100\n3,7\n");
+        db.write("t.csv", "id,total\n1,1\n2,1\n3,7\n");
         db.run("load t.csv --batch-rows 2 --no-compare").exits(4);
         assert_eq!(db.rows("t"), ["1|111", "2|111", "3|111"]);
     }

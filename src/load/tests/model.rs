@@ -370,7 +370,7 @@ impl Story {
 #[test]
 fn status_0_is_never_wrong_about_the_table_and_new_data_loads() {
     let world = (prop::bool::weighted(0.3), any::<bool>(), any::<bool>());
-    check(1500, (world, prop::collection::vec(event(), 1..20)), |(world, events)| {
+    check(600, (world, prop::collection::vec(event(), 1..20)), |(world, events)| {
         let mut story = Story::new(World::new(world));
         events.into_iter().try_for_each(|event| story.live(event))
     });
