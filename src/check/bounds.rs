@@ -63,6 +63,8 @@ struct Values {
     is_comparable: bool,
     is_rounded: bool,
     has_null: bool,
+    has_known: bool,
+    has_unknown: bool,
     scale: Scale,
     range: Option<(String, String)>,
     list: Option<FxHashSet<Box<str>>>,
@@ -98,6 +100,8 @@ impl ColumnValues {
                 is_comparable: !matches!(ty, Type::Variant { .. } | Type::Opaque { .. }),
                 is_rounded: false,
                 has_null: false,
+                has_known: false,
+                has_unknown: false,
                 scale,
                 range: None,
                 list: is_listed.then(FxHashSet::default),
@@ -112,6 +116,8 @@ impl ColumnValues {
     pub(super) fn add(&mut self, column: usize, ty: &Type, cell: Cell<'_>, rows: u64) {
         let (values, text) = (&mut self.columns[column], cell.text);
         values.has_null |= cell.kind == CellKind::Null;
+        values.has_known |= cell.is_known();
+        values.has_unknown |= !cell.is_known();
         values.is_comparable &= cell.is_known();
         if cell.kind == CellKind::Null || !values.is_comparable {
             return;
@@ -149,6 +155,12 @@ impl ColumnValues {
 
     pub(super) fn rule_out(&mut self, column: usize) {
         self.columns[column].is_comparable = false;
+        self.columns[column].has_unknown = true;
+    }
+
+    /// Whether some rows give it a value, and others leave that to the server.
+    pub(crate) fn is_patchy(&self, column: usize) -> bool {
+        self.columns[column].has_known && self.columns[column].has_unknown
     }
 
     /// Whether some value has more digits than the server prints.

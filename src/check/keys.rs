@@ -21,6 +21,8 @@ pub(crate) struct Order {
     pub(crate) keys_collide: bool,
     /// Batches must be committed one after another.
     pub(crate) serial: bool,
+    /// An update by another unique key may overwrite a row that the load has just put in.
+    pub(crate) has_rival_keys: bool,
 }
 
 pub(super) struct KeyTracker<'a> {
@@ -33,6 +35,7 @@ pub(super) struct KeyTracker<'a> {
     supplied: Vec<bool>,
     id: Option<usize>,
     generates_ids: bool,
+    updates: bool,
     value: String,
     order: Order,
 }
@@ -61,6 +64,7 @@ impl<'a> KeyTracker<'a> {
             supplied: vec![true; if keys_matter { table.keys.len() } else { 0 }],
             id: table.columns.iter().position(|column| column.auto_increment),
             generates_ids: false,
+            updates: on_duplicate == OnDuplicate::Update,
             value: String::new(),
             order: Order { merges, ..Order::default() },
         }
@@ -119,15 +123,21 @@ impl<'a> KeyTracker<'a> {
     pub(super) fn finish(self, inputs: &[Input]) -> Result<Order> {
         let Self { table, features, mut order, .. } = self;
         let repeat = self.repeats.first()?;
-        if let (Some(((input, line), (first_input, first_line))), false) = (repeat, order.merges) {
+        let upserts = order.merges && table.model != Model::Aggregate;
+        order.upsert_key = self.supplied.iter().position(|is_supplied| upserts && *is_supplied);
+        let remedy = match order.upsert_key {
+            _ if !order.merges => Some("or pass --on-duplicate update or skip"),
+            // No rerun could tell an overwritten row from a lost one.
+            None if upserts => Some("or load the rows that lack a key by themselves"),
+            _ => None,
+        };
+        if let Some((((input, line), (first_input, first_line)), remedy)) = repeat.zip(remedy) {
             let reason = format!(
-                "repeats the unique key of {}:{first_line}; remove one of the two, or pass --on-duplicate update or skip",
+                "repeats the unique key of {}:{first_line}; remove one of the two, {remedy}",
                 inputs[first_input]
             );
             return Err(inputs[input].fault(line, reason));
         }
-        let upserts = order.merges && table.model != Model::Aggregate;
-        order.upsert_key = self.supplied.iter().position(|is_supplied| upserts && *is_supplied);
         order.keys_repeat = order.merges && (order.keys_repeat || repeat.is_some());
         let is_loose = |column: &usize| {
             matches!(
@@ -138,6 +148,9 @@ impl<'a> KeyTracker<'a> {
         order.keys_collide = order.merges
             && features.has_collations
             && (table.keys.len() > 1 || table.keys.iter().flatten().any(is_loose));
+        order.has_rival_keys = self.updates
+            && table.keys.len() > 1
+            && order.upsert_key.is_some_and(|key| !table.keys[key].iter().any(is_loose));
         order.serial = order.keys_repeat
             || order.keys_collide
             || (self.generates_ids && features.numbers_ids_in_order)

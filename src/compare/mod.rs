@@ -80,6 +80,8 @@ pub(crate) struct Comparison {
     /// The supplied columns that did not take part, and those that did with fewer digits.
     pub(crate) left_out: Vec<usize>,
     pub(crate) rounded: Vec<usize>,
+    /// A column was left out although some rows give it a plain value.
+    pub(crate) ignores_values: bool,
     /// The condition that the table was read under, and how many lasting rows met it.
     pub(crate) read: Option<(Bounds, u64)>,
     /// Copies of the inputs' rows that the table holds beyond those in the inputs.
@@ -154,7 +156,10 @@ impl Comparer<'_> {
             let rounded: Vec<usize> =
                 columns.iter().copied().filter(|it| checked.values.is_rounded(*it)).collect();
             match self.compare_on(&columns, question, left_out.is_empty() && rounded.is_empty())? {
-                Ok(comparison) => return Ok(Comparison { left_out, rounded, ..comparison }),
+                Ok(comparison) => {
+                    let ignores_values = left_out.iter().any(|it| checked.values.is_patchy(*it));
+                    return Ok(Comparison { left_out, rounded, ignores_values, ..comparison });
+                }
                 Err(unreadable) => left_out.push(columns.remove(unreadable)),
             }
         }

@@ -52,7 +52,13 @@ impl<'a> Driver<'a> {
         let outcome = self.rounds(report);
         self.writer.tell(outcome.is_ok(), report);
         outcome?;
-        if self.job.inputs.options.verify { self.job.verify(report) } else { Ok(()) }
+        let may_have_lost_rows = self.job.checked.order.has_rival_keys
+            && self.writer.has_sent()
+            && self.job.store.look()?.access == Access::Readable;
+        if self.job.inputs.options.verify || may_have_lost_rows {
+            self.job.verify(report)?;
+        }
+        Ok(())
     }
 
     fn rounds(&mut self, report: &mut Report) -> Result<()> {
@@ -157,6 +163,9 @@ impl<'a> Driver<'a> {
             now_millis: now_millis(),
         };
         let situation = Situation::of(&facts);
+        if let Some(stop) = situation.objection_to_clearing() {
+            return Ok(Decision::Stop(stop, Comparison::unasked(false)));
+        }
         if let Some(preparation) = situation.preparation() {
             return Ok(Decision::Prepare(preparation));
         }

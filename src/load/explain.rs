@@ -82,6 +82,7 @@ impl Job<'_> {
             first: self.first_places(input, ranges, listed.min(PLACES_LISTED), is_listed),
             obstacle: access.obstacle(),
             has_other_inputs: input > 0,
+            blind_spots: self.blind_spots(comparison),
         })
     }
 
@@ -89,7 +90,7 @@ impl Job<'_> {
     pub(super) fn blind_spots(&self, comparison: &Comparison) -> Vec<String> {
         let name = |column: &usize| format!("`{}`", self.inputs.table().columns[*column].name);
         let spots = [
-            (&comparison.left_out, "without", "which the server computes or does not give back"),
+            (&comparison.left_out, "without", "whose stored values cannot be known"),
             (&comparison.rounded, "on", "only to the digits that the server prints"),
         ];
         let note = |(columns, how, why): (&Vec<usize>, &str, &str)| {
@@ -145,8 +146,8 @@ impl Job<'_> {
             notes.extend(unread.map(|why| {
                 format!("the table cannot be compared, since {why}; this run went by its receipts")
             }));
-            notes.extend(self.blind_spots(comparison));
         }
+        notes.extend(self.blind_spots(comparison));
         notes
     }
 }

@@ -8,7 +8,7 @@
 //! | Held, by an attempt that may yet abort | Not all there | Wait, and send it again |
 //! | Nothing, and it may still know the label | None there | Send it again |
 //! | Nothing, and it may have forgotten | No equal row at all | Send it again |
-//! | Anything but "not committed" | All there, and explained by nothing else | Loaded |
+//! | Anything but "not committed" | All there, in a load that expects no equal rows | Loaded |
 //! | Otherwise | | Stop |
 
 use std::collections::BTreeMap;
@@ -66,7 +66,6 @@ impl Doubt {
     pub(super) fn resolve(
         &self,
         facts: &Facts<'_>,
-        standings: &[Standing],
         comparison: &Comparison,
     ) -> Result<Resolution, Stop> {
         let (policy, rerun) = (facts.policy, facts.rerun());
@@ -81,12 +80,7 @@ impl Doubt {
         // These loads may well have been sent into a table that held equal rows.
         let expects_equal_rows = matches!(rerun, Rerun::Again | Rerun::NoCompare)
             || (policy.has_label && rerun == Rerun::Careful);
-        let is_alone = || {
-            let is_own =
-                |id| standings.iter().any(|it| it.own.as_ref().is_some_and(|(own, _)| own == id));
-            facts.history.loads.iter().all(|(id, load)| load.receipts.is_empty() || is_own(id))
-        };
-        let is_all_there = present == rows && shows_presence && (!expects_equal_rows || is_alone());
+        let is_all_there = present == rows && shows_presence && !expects_equal_rows;
         let is_some_there = present > 0 && shows_presence && !expects_equal_rows;
         let has_no_equal =
             comparison.proves_absence && sum(&|input, range| comparison.seen(input, range)) == 0;

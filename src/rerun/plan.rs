@@ -102,6 +102,19 @@ impl<'a> Situation<'a> {
         }
     }
 
+    /// The one stop that comes before the user's statement is run.
+    pub(crate) fn objection_to_clearing(&self) -> Option<Stop> {
+        let (facts, policy) = (self.facts, self.facts.policy);
+        let is_unseen = facts.look.access != Access::Readable && policy.rerun == Rerun::Careful;
+        let input = self.standings.iter().position(|it| !it.receipted.is_empty())?;
+        let ranges = self.standings[input].receipted.clone();
+        (is_unseen && facts.clearing() == Clearing::Statement).then_some(Stop {
+            input,
+            cause: Cause::ClearUnseen,
+            ranges,
+        })
+    }
+
     /// What the plan needs to know of the table's rows, and of the inputs' own, if anything.
     pub(crate) fn question(&self) -> Option<Question> {
         let (facts, policy) = (self.facts, self.facts.policy);
@@ -153,7 +166,7 @@ impl<'a> Situation<'a> {
         };
         let mut unsent: HashMap<usize, Vec<Range<u64>>> = HashMap::new();
         for doubt in &self.doubts {
-            match doubt.resolve(facts, &self.standings, comparison)? {
+            match doubt.resolve(facts, comparison)? {
                 Resolution::Loaded => {
                     plan.confirmed.push(doubt.label.clone());
                     for (input, range) in doubt.parts.iter().filter(|_| facts.goes_by_table()) {
@@ -277,7 +290,9 @@ impl<'a> Situation<'a> {
                 stop(Cause::NoJournal, fresh)
             }
             // The rows differ from those in the table, if at all, where the comparison cannot see.
-            Rerun::OnlyMissing | Rerun::AssumeLoaded if is_there && !shows_presence => {
+            Rerun::OnlyMissing | Rerun::AssumeLoaded
+                if is_there && (!shows_presence || comparison.ignores_values) =>
+            {
                 stop(Cause::Alike, fresh)
             }
             Rerun::OnlyMissing if policy.rerun != rerun && is_there && !comparison.is_exact => {

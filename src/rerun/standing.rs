@@ -186,6 +186,8 @@ struct Candidates<'a> {
     /// By the digest of an input that they hold whole.
     holding: FxHashMap<u64, Vec<Earlier<'a>>>,
     unfinished: Vec<Earlier<'a>>,
+    /// The keys of the paths whose rows the command may replace.
+    replaced: FxHashSet<u64>,
     has_lost_partitions: bool,
 }
 
@@ -200,25 +202,42 @@ pub(crate) fn standings(facts: &Facts<'_>) -> Vec<Standing> {
         }
     }
     let partitions = facts.look.partitions.as_ref();
-    let candidates = Candidates {
+    let mut candidates = Candidates {
         facts,
         latest: archive.latest(facts.inputs.iter().map(|input| input.identity)),
         holding,
         unfinished: archive.loads().filter(|earlier| !earlier.is_finished()).collect(),
+        replaced: FxHashSet::default(),
         has_lost_partitions: partitions.is_some_and(|now| facts.history.partitions_gone(now) > 0),
     };
+    let replacing = facts.inputs.iter().filter(|input| candidates.replaces(input));
+    candidates.replaced = replacing.map(|input| input.identity.key).collect();
+    // Equal records under other headers are other rows.
     let mut earlier_inputs = HashMap::new();
     let standing = |(at, input): (usize, &Subject<'_>)| {
         let mut longest_first = input.index.prefixes.iter().rev();
-        let twin =
-            longest_first.find_map(|(end, digest)| Some((*end, *earlier_inputs.get(digest)?)));
-        earlier_inputs.entry(input.index.digest()).or_insert(at);
+        let shape = input.index.shape;
+        let twin = longest_first
+            .find_map(|(end, digest)| Some((*end, *earlier_inputs.get(&(*digest, shape))?)));
+        earlier_inputs.entry((input.index.digest(), shape)).or_insert(at);
         candidates.standing(input, twin)
     };
     facts.inputs.iter().enumerate().map(standing).collect()
 }
 
 impl Candidates<'_> {
+    fn tracks_paths(&self) -> bool {
+        let policy = self.facts.policy;
+        policy.has_file_column && !policy.has_label && self.facts.rerun() != Rerun::Again
+    }
+
+    fn replaces(&self, input: &Subject<'_>) -> bool {
+        let namesake = self.latest.get(&input.identity.key);
+        self.tracks_paths()
+            && self.facts.rerun() != Rerun::OnlyMissing
+            && namesake.is_some_and(|it| !it.is_continued_by(input.index))
+    }
+
     /// `twin` is an earlier input that this one begins with, after the position where it ends.
     fn standing(&self, input: &Subject<'_>, twin: Option<(u64, usize)>) -> Standing {
         let (facts, policy, index) = (self.facts, self.facts.policy, input.index);
@@ -230,22 +249,18 @@ impl Candidates<'_> {
         };
         let own = namesake.filter(|it| it.is_continued_by(index) && (!is_again || is_open(it)));
         let mut standing = Standing {
+            replaces: self.replaces(input),
             has_namesake: namesake.is_some(),
             change: self.change(input, namesake).filter(|_| !is_again),
             ..Standing::default()
         };
-        let tracks_path = policy.has_file_column && !policy.has_label && !is_again;
-        standing.replaces = tracks_path
-            && facts.rerun() != Rerun::OnlyMissing
-            && namesake.is_some()
-            && own.is_none();
         let is_latest = |it: &Earlier<'_>| namesake.is_some_and(|latest| latest.id == it.id);
         let counts = |it: &Earlier<'_>| match () {
-            () if standing.replaces => false,
+            () if standing.replaces || self.replaced.contains(&it.id.name) => false,
             () if is_again => own.is_some() && is_latest(it),
             () if policy.has_label => is_latest(it),
             // The earlier versions of a path have been replaced.
-            () => !tracks_path || it.id.name != input.identity.key || is_latest(it),
+            () => !self.tracks_paths() || it.id.name != input.identity.key || is_latest(it),
         };
         let continued = self.unfinished.iter().filter(|it| it.is_continued_by(index));
         let continued: Vec<Earlier<'_>> =

@@ -26,6 +26,8 @@ pub(crate) enum Cause {
     NoJournal,
     /// The columns that can be compared do not tell whether rows are there.
     Alike,
+    /// Nothing can show that the user's statement removes the rows that have receipts.
+    ClearUnseen,
     InDoubt,
     SharedBatch,
     Unpublished,
@@ -56,6 +58,8 @@ pub(crate) struct Particulars {
     /// Why the table cannot be compared, if it cannot.
     pub(crate) obstacle: Option<&'static str>,
     pub(crate) has_other_inputs: bool,
+    /// What the comparison could not see.
+    pub(crate) blind_spots: Vec<String>,
 }
 
 impl Stop {
@@ -80,7 +84,7 @@ impl Stop {
             "--clear SQL",
             "runs your DELETE of the earlier rows first; --truncate empties the whole table",
         );
-        let keep = "leaves the table's rows as they are, and loads only what was never loaded";
+        let keep = "skips them, and loads only what was never loaded";
         let changed = format!("{input} was loaded into {table} before, with other records");
         let as_correction =
             || vec![clear.clone(), only_missing("; the earlier versions of corrected rows stay")];
@@ -164,7 +168,10 @@ impl Stop {
                     "The records of {place} were loaded into {table} before, but into other columns or under other options \
                      (--columns, --null, --decimal-mark, --date-format or --timezone)."
                 ),
-                vec![clear, assume_loaded(keep)],
+                match particulars.obstacle {
+                    None => vec![only_missing("; the rows as they were read before stay"), clear],
+                    Some(_) => vec![again, assume_loaded(keep)],
+                },
             ),
             Cause::Unproven => (
                 format!(
@@ -187,6 +194,12 @@ impl Stop {
                     "The columns of {table} that can be compared do not settle which of the {rows} rows of {input} are there."
                 ),
                 vec![no_compare(", beside any that are there")],
+            ),
+            Cause::ClearUnseen => (
+                format!(
+                    "{place} was loaded into {table} before, and nothing can show whether --clear removes all of its {rows} rows{unseen}."
+                ),
+                vec![no_compare(", so that any row which your statement spares is there twice")],
             ),
             Cause::InDoubt => (
                 format!(
@@ -222,6 +235,7 @@ impl Stop {
                 ],
             ),
         };
+        let found = particulars.blind_spots.iter().fold(found, |text, it| format!("{text} ({it})"));
         Error::Undecided { found, ways_out }
     }
 }

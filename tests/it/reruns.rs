@@ -415,3 +415,16 @@ fn a_table_that_cannot_be_read_stops_a_machine_that_has_no_journal_of_it() {
         assert_eq!(db.rows("t"), ["1|5"]);
     }
 }
+
+#[test]
+fn equal_records_under_other_headers_are_other_rows() {
+    for db in everywhere() {
+        db.create("t", "id INT, debit INT, credit INT");
+        db.write("debits.csv", "id,debit\n1,100\n");
+        db.write("credits.csv", "id,credit\n1,100\n2,50\n");
+        for summary in ["loaded 3 rows", "nothing to load"] {
+            db.run("load debits.csv credits.csv -t t").ok().says(summary);
+        }
+        assert_eq!(db.rows("t"), ["1|100|~", "1|~|100", "2|~|50"]);
+    }
+}

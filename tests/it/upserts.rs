@@ -62,7 +62,29 @@ fn rows_with_a_null_in_their_unique_key_are_no_upsert() {
     db.create("t", "id INT UNIQUE, s VARCHAR(40)");
     db.write("t.csv", "id,s\n\\N,a\n1,b\n");
     (0..2).for_each(|_| _ = upsert(&db, "t.csv").ok());
+    db.write("t.csv", "id,s\n2,old\n2,new\n\\N,c\n");
+    upsert(&db, "t.csv").exits(1).says("t.csv:3: repeats the unique key");
     assert_eq!(db.rows("t"), ["1|b", "~|a"]);
+}
+
+#[test]
+fn an_upsert_keeps_the_id_of_a_row_that_leaves_it_blank() {
+    let db = Db::mysql();
+    db.create_keyed("t", "id INT AUTO_INCREMENT, mail VARCHAR(9) UNIQUE, v INT");
+    db.sql("INSERT INTO t VALUES (1, 'a', 0), (2, 'b', 0)");
+    db.write("t.csv", "id,mail,v\n,a,1\n70,b,2\n");
+    (0..2).for_each(|_| _ = upsert(&db, "t.csv").ok());
+    assert_eq!(db.rows("t"), ["1|a|1", "70|b|2"]);
+}
+
+#[test]
+fn a_row_that_another_unique_key_overwrites_is_not_status_0() {
+    let db = Db::mysql();
+    db.create_keyed("t", "id INT, mail VARCHAR(9) UNIQUE");
+    db.write("t.csv", "id,mail\n1,a\n2,a\n");
+    upsert(&db, "t.csv").exits(1).says("t.csv:2");
+    db.write("t.csv", "id,mail\n2,b\n2,c\n3,d\n");
+    upsert(&db, "t.csv").ok();
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! The options that change what a rerun does.
 
 use crate::reruns::loaded;
-use crate::support::db::{Db, everywhere, local};
+use crate::support::db::{Db, everywhere, local, warehouses};
 use crate::support::{COLUMNS, csv, rows, sorted};
 
 #[test]
@@ -120,6 +120,41 @@ fn a_file_column_lets_a_corrected_copy_replace_its_own_rows() {
         db.write("in/a.csv", csv(50..60));
         load().exits(4).says("other rows under the path in/a.csv");
         assert_eq!(db.rows("t").len(), 20);
+    }
+}
+
+#[test]
+fn a_file_that_was_moved_aside_keeps_its_rows_when_its_old_path_is_replaced() {
+    for db in everywhere() {
+        db.create("t", &format!("{COLUMNS}, src VARCHAR(99)"));
+        db.write("a.csv", csv(0..3));
+        db.run("load a.csv -t t --file-column src").ok();
+        db.write("old.csv", csv(0..3));
+        db.write("a.csv", csv(0..3).replace("row", "new"));
+        db.run("load old.csv a.csv -t t --file-column src --assume-loaded").ok();
+        assert_eq!((filed(&db, "old.csv"), filed(&db, "a.csv").len()), (rows(0..3), 3));
+    }
+}
+
+#[test]
+fn only_missing_stops_where_rows_may_differ_in_an_id_that_only_some_give() {
+    let db = Db::mysql();
+    db.create_keyed("t", "id INT AUTO_INCREMENT, s TEXT");
+    db.sql("INSERT INTO t VALUES (1, 'a')");
+    db.write("t.csv", "id,s\n7,a\n,c\n");
+    db.run("load t.csv --only-missing").exits(4).says("compared without `id`");
+    assert_eq!(db.rows("t"), ["1|a"]);
+}
+
+#[test]
+fn clear_stops_where_nothing_can_show_that_it_removes_the_loaded_rows() {
+    for db in warehouses() {
+        db.create_as("t", "id INT, total INT SUM", "AGGREGATE KEY(id)");
+        db.write("t.csv", "id,total\n1,5\n2,5\n");
+        db.run("load t.csv --clear 'DELETE FROM t WHERE id = 1'").ok();
+        db.run("load t.csv --clear 'DELETE FROM t WHERE id = 1'").exits(4).says("--no-compare");
+        db.run("load t.csv --clear 'DELETE FROM t WHERE id < 9' --no-compare").ok();
+        assert_eq!(db.rows("t"), ["1|5", "2|5"]);
     }
 }
 

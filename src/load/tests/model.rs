@@ -72,10 +72,12 @@ enum Event {
         file: usize,
         row: usize,
     },
+    /// Appends another file's row, or a new value for its key.
     TakeRow {
         file: usize,
         from: usize,
         row: usize,
+        changes: bool,
     },
     Copy {
         from: usize,
@@ -132,7 +134,8 @@ fn event() -> impl Strategy<Value = Event> {
         2 => (file(), row(), any::<bool>())
             .prop_map(|(file, row, reverts)| Event::Edit { file, row, reverts }),
         1 => (file(), row()).prop_map(|(file, row)| Event::DropRow { file, row }),
-        2 => (file(), file(), row()).prop_map(|(file, from, row)| Event::TakeRow { file, from, row }),
+        4 => (file(), file(), row(), any::<bool>())
+            .prop_map(|(file, from, row, changes)| Event::TakeRow { file, from, row, changes }),
         1 => (file(), file()).prop_map(|(from, to)| Event::Copy { from, to }),
         2 => file().prop_map(|file| Event::Rename { file }),
         1 => row().prop_map(|row| Event::Delete { row }),
@@ -153,9 +156,12 @@ struct Story {
     files: Vec<File>,
     folder: tempfile::TempDir,
     counter: u32,
-    /// The names and ids that any command, or anyone else, has brought near the table.
-    used_names: HashSet<String>,
+    /// The ids that any command, or anyone else, has brought near the table.
     used_ids: HashSet<u32>,
+    /// The files that have had status 0 since rows or receipts were last lost.
+    loaded: Vec<Vec<Row>>,
+    /// Receipts were lost, and the server may tell of them only by refusing a label.
+    has_hidden_receipts: bool,
     /// An `--again` that was left unfinished, which the next one would rightly finish.
     has_open_again: bool,
 }
@@ -179,8 +185,9 @@ impl Story {
             files: Vec::new(),
             folder: tempfile::tempdir().unwrap(),
             counter: 0,
-            used_names: HashSet::new(),
+            loaded: Vec::new(),
             used_ids: HashSet::new(),
+            has_hidden_receipts: false,
             has_open_again: false,
         };
         for file in 0..FILES {
@@ -202,16 +209,23 @@ impl Story {
     fn suffer(&mut self, lapse: Lapse) {
         match lapse {
             Lapse::Nothing => {}
-            Lapse::LoseReceipts => self.world.journal.clear(),
+            Lapse::LoseReceipts => {
+                self.world.journal.clear();
+                self.has_hidden_receipts = true;
+                self.loaded.clear();
+            }
             Lapse::ForgetLabels => self.world.forget_labels(),
         }
     }
 
     fn live(&mut self, event: Event) -> TestCaseResult {
         let new = format!("new{}", self.next());
-        let taken = |files: &[File], from: usize, row| {
-            pick(&files[from].rows, row).map(|at| files[from].rows[at].clone())
+        let taken = |files: &[File], from: usize, row: usize| {
+            files[from].rows[row % files[from].rows.len()].clone()
         };
+        if matches!(event, Event::Delete { .. } | Event::Update { .. } | Event::Truncate) {
+            self.loaded.clear();
+        }
         match event {
             Event::Run(command) => return self.judge(&command),
             Event::Overwrite { file, rows } => self.files[file].rows = self.new_rows(rows),
@@ -230,9 +244,9 @@ impl Story {
                     rows.remove(row % rows.len());
                 }
             }
-            Event::TakeRow { file, from, row } => {
-                let row = taken(&self.files, from, row);
-                self.files[file].rows.extend(row);
+            Event::TakeRow { file, from, row, changes } => {
+                let (id, old) = taken(&self.files, from, row);
+                self.files[file].rows.push((id, if changes { new } else { old }));
             }
             Event::Copy { from, to } => self.files[to].rows = self.files[from].rows.clone(),
             Event::Rename { file } => self.files[file].name = new + ".csv",
@@ -243,7 +257,7 @@ impl Story {
                 pick(&self.world.rows, row).into_iter().for_each(|at| self.world.rows[at].1 += "!");
             }
             Event::Insert { from, row } => {
-                let row = taken(&self.files, from, row).unwrap();
+                let row = taken(&self.files, from, row);
                 self.used_ids.insert(row.0);
                 self.world.rows.retain(|known| !self.world.is_keyed || known.0 != row.0);
                 self.world.rows.push(row);
@@ -290,16 +304,21 @@ impl Story {
         table
     }
 
-    /// No name and no id of the command has been near the table, and no id is in two of its files.
+    /// Each file has only ids that were never near the table, after the rows of a file that was
+    /// loaded, if it begins with one. Nothing is near an empty table.
     fn is_plainly_new(&mut self, command: &Command) -> bool {
+        let is_empty = (self.world.rows.is_empty() && !self.has_hidden_receipts)
+            || command.mode == Mode::Truncate;
+        let mut near = if is_empty { HashSet::new() } else { self.used_ids.clone() };
+        let mut loaded = if is_empty { Vec::new() } else { self.loaded.clone() };
         let mut is_new = true;
-        for File { name, rows } in command.files.iter().map(|file| &self.files[*file]) {
-            let ids: HashSet<u32> = rows.iter().map(|row| row.0).collect();
-            is_new &= self.used_ids.is_disjoint(&ids);
-            // Under a known name, a row that keeps its place may be a corrected one.
-            is_new &= self.used_names.insert(name.clone()) || rows.len() == ids.len();
-            self.used_ids.extend(ids);
+        for File { rows, .. } in command.files.iter().map(|file| &self.files[*file]) {
+            let known = loaded.iter().filter(|it| rows.starts_with(it)).map(Vec::len).max();
+            is_new &= rows[known.unwrap_or(0)..].iter().all(|row| !near.contains(&row.0));
+            near.extend(rows.iter().map(|row| row.0));
+            loaded.push(rows.clone());
         }
+        self.used_ids.extend(near);
         is_new
     }
 
@@ -332,6 +351,9 @@ impl Story {
         });
         let promised = self.promised(command, kept);
         let mut must_pass = self.is_plainly_new(command) || self.world.is_keyed;
+        if matches!(command.mode, Mode::Truncate | Mode::Clear) {
+            self.loaded.clear();
+        }
         // These two ask for equal rows, so that receipts alone say how far they have come.
         let goes_by_receipts = matches!(command.mode, Mode::Again | Mode::Label);
         let last_run = (!command.is_abandoned).then_some((usize::MAX, Lapse::Nothing));
@@ -345,6 +367,7 @@ impl Story {
             match status {
                 0 => {
                     prop_assert_eq!(&after, &promised, "status 0 after {:?}", command);
+                    self.loaded.extend(command.files.iter().map(|it| self.files[*it].rows.clone()));
                     if command.mode != Mode::Again && command.mode != Mode::Clear {
                         prop_assert_eq!(self.run(command, &options, usize::MAX), 0, "the rerun");
                         prop_assert_eq!(counts(&self.world.rows), promised, "the rerun");
@@ -353,7 +376,7 @@ impl Story {
                 }
                 4 => {
                     prop_assert!(!must_pass, "a needless stop of {:?}", command);
-                    prop_assert_eq!(after, before, "a stop that wrote");
+                    prop_assert!(after == before || self.has_hidden_receipts, "a stop that wrote");
                     return Ok(());
                 }
                 _ => prop_assert_eq!(status, 130),

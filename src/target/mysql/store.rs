@@ -11,6 +11,7 @@ use super::lock::TableLock;
 use super::reply::Reply;
 use super::{foreign_keys, ledger};
 use crate::check::bounds::Bounds;
+use crate::encode::CellKind;
 use crate::error::{Error, Result};
 use crate::options::OnDuplicate;
 use crate::record::Sink;
@@ -148,6 +149,18 @@ impl<'a> LedgerStore<'a> {
         self.server.query(&sql).is_ok_and(|triggers| !triggers.is_empty())
     }
 
+    /// A row that leaves its id to the server keeps the one that it has.
+    fn assignment(&self, batch: &Batch, at: usize, name: &str) -> String {
+        let cells = || batch.cells.iter().skip(at).step_by(batch.columns.len());
+        let is_id = self.table.columns[batch.columns[at]].auto_increment;
+        if !is_id || cells().all(|cell| cell.kind != CellKind::Generated) {
+            return format!("{name}=VALUES({name})");
+        }
+        let given = cells().filter(|cell| cell.kind == CellKind::Value).map(|cell| cell.text);
+        let given = given.chain(["NULL"]).collect::<Vec<_>>().join(",");
+        format!("{name}=IF(VALUES({name}) IN ({given}),VALUES({name}),{name})")
+    }
+
     /// A quoted number is compared with a DOUBLE as a double.
     fn select(&self, list: &str, bounds: &Bounds) -> String {
         select::statement(list, &self.table, bounds, quote::string)
@@ -198,12 +211,12 @@ impl Store for LedgerStore<'_> {
             Type::Integer { .. } | Type::Year | Type::Decimal(_) => out.push_str(cell),
             _ => insert::write_value(ty, cell, out),
         });
-        let names =
-            batch.columns.iter().map(|column| quote::name(&self.table.columns[*column].name));
+        let places = 0..batch.columns.len();
+        let name = |at: usize| quote::name(&self.table.columns[batch.columns[at]].name);
         let assignments: Vec<String> = match options.on_duplicate {
             OnDuplicate::Error => return sql,
-            OnDuplicate::Update => names.map(|name| format!("{name}=VALUES({name})")).collect(),
-            OnDuplicate::Skip => names.take(1).map(|name| format!("{name}={name}")).collect(),
+            OnDuplicate::Update => places.map(|at| self.assignment(batch, at, &name(at))).collect(),
+            OnDuplicate::Skip => vec![format!("{0}={0}", name(0))],
         };
         sql + " ON DUPLICATE KEY UPDATE " + &assignments.join(",")
     }
