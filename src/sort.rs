@@ -18,7 +18,7 @@ const MERGE_ENTRIES: usize = 1 << 17;
 pub(crate) type Entry = [u64; 4];
 
 pub(crate) fn entry(hash: u128, order: u64, payload: u64) -> Entry {
-    [(hash >> 64) as u64, (hash & u128::from(u64::MAX)) as u64, order, payload]
+    [(hash >> 64) as u64, (hash << 64 >> 64) as u64, order, payload]
 }
 
 #[derive(Default)]

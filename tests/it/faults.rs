@@ -122,6 +122,7 @@ fn a_held_label_that_nothing_explains_stops_the_load() {
     db.frontend().state().hides_labels = true;
     db.frontend().inject(2, Fault::ErrorAfterCommit("Unknown error".into()));
     let line = format!("{SERIAL} --timeout 1 --url {}", db.limited_url(&["INSERT"], "pw"));
+    db.run(&line).exits(3).says("has not said how a batch ended");
     db.run(&line).exits(4).says("t.csv:22-31 was sent");
     db.run(&format!("{line} --assume-loaded")).ok();
     assert_eq!(db.rows("t"), rows(0..45));
