@@ -2,6 +2,8 @@
 
 use std::io;
 
+use crate::schema::TableName;
+
 /// Why a load did not finish.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -30,7 +32,7 @@ pub enum Error {
     /// The server refused a batch. None of that batch is in the table.
     #[error(
         "{place}: the server refused these rows: {reason}\n\
-         Fix the cause and run the same command: it loads only what is missing."
+         Fix the cause and run the same command."
     )]
     Refused {
         /// The file and the lines of the batch.
@@ -111,6 +113,16 @@ impl Error {
             Self::Connect { .. } | Self::Server { .. } | Self::Io { .. } => 3,
             Self::Undecided { .. } => 4,
             Self::Interrupted => 130,
+        }
+    }
+
+    /// What to do about a missing table depends on the command.
+    pub(crate) fn with_advice_on(self, table: &TableName, advice: &str) -> Self {
+        match self {
+            Self::Usage(message) if message.starts_with(&format!("there is no table {table}")) => {
+                Self::Usage(format!("{message}; {advice}"))
+            }
+            other => other,
         }
     }
 

@@ -87,7 +87,7 @@ impl Loader {
                 self.target.catalog().create(&design)?;
                 report.note(format!("created the table: {}", design.ddl));
             }
-            self.on_table(self.target.describe(name)?, inputs, options, |set, store| {
+            self.on_table(self.describe_target(name)?, inputs, options, |set, store| {
                 load::load(set, store, report)
             })
         })
@@ -121,7 +121,7 @@ impl Loader {
         self.reporting(&table.into(), inputs, options, |name, report| {
             let planned = self.design_if_missing(name, inputs, options)?.map(|design| design.table);
             let exists = planned.is_none();
-            let table = planned.map_or_else(|| self.target.describe(name), Ok)?;
+            let table = planned.map_or_else(|| self.describe_target(name), Ok)?;
             self.on_table(table, inputs, options, |set, store| {
                 let job = Job::check(set, store, report)?;
                 if exists {
@@ -176,6 +176,11 @@ impl Loader {
         options: &Options,
     ) -> Result<String> {
         Ok(self.design(&table.into(), inputs, options)?.ddl)
+    }
+
+    fn describe_target(&self, name: &TableName) -> Result<Table> {
+        let advice = "name another with --table, or create it with --create";
+        self.target.describe(name).map_err(|error| error.with_advice_on(name, advice))
     }
 
     fn design(&self, name: &TableName, inputs: &[Input], options: &Options) -> Result<Design> {

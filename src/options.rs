@@ -74,6 +74,9 @@ pub struct Options {
     pub clear: Clear,
     /// Make all of the rows visible at once, or none.
     pub atomic: bool,
+    /// Removes the old rows first and then loads in batches, where a replacement would otherwise
+    /// be all or nothing.
+    pub no_atomic: bool,
     /// What to do with a row whose key is already there, where the table does not decide that.
     pub on_duplicate: OnDuplicate,
     /// The most rows in a batch. Default: what suits the server.
@@ -113,6 +116,7 @@ impl Options {
                 self.max_reject_ratio.is_some_and(|ratio| !(0.0..=1.0).contains(&ratio)),
                 "--max-reject-ratio is a number from 0 to 1",
             ),
+            (self.atomic && self.no_atomic, "--atomic and --no-atomic exclude each other"),
             (self.batch_rows == Some(0), "--batch-rows is at least 1"),
             (
                 self.connections.is_some_and(|count| !(1..=MAX_CONNECTIONS).contains(&count)),

@@ -46,6 +46,8 @@ pub struct Report {
     pub rejects_by_column: BTreeMap<Option<String>, (u64, Reject)>,
     /// What was detected or decided along the way.
     pub notes: Vec<String>,
+    /// Those of the notes that tell of a guess which changes how values are read.
+    pub guesses: Vec<String>,
     /// What the user should look into, though the load did not fail.
     pub warnings: Vec<String>,
 }
@@ -76,6 +78,11 @@ impl Report {
         if self.rejects.len() < REJECTS_KEPT {
             self.rejects.push(reject);
         }
+    }
+
+    pub(crate) fn note_guess(&mut self, guess: String) {
+        self.guesses.extend((!self.guesses.contains(&guess)).then(|| guess.clone()));
+        self.note(guess);
     }
 
     pub(crate) fn note(&mut self, note: String) {

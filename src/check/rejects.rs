@@ -1,7 +1,7 @@
 //! Hands the refused records back: as the input had them, with their reasons beside them.
 
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::fs::{File, Metadata};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
@@ -28,13 +28,19 @@ pub(super) struct RejectFiles<'a> {
     outputs: Vec<Output>,
 }
 
-fn create(path: &Path, inputs: &[Input]) -> Result<BufWriter<File>> {
-    if let Ok(existing) = Handle::from_path(path) {
+/// `is_ours` says that an earlier run wrote the file.
+fn create(path: &Path, inputs: &[Input], is_ours: bool) -> Result<BufWriter<File>> {
+    if let Some(about) = path.metadata().ok().filter(Metadata::is_file) {
+        let existing = Handle::from_path(path).ok();
         let read =
             inputs.iter().map(|input| input.path().map_or_else(Handle::stdin, Handle::from_path));
-        if path.is_file() && read.flatten().any(|input| input == existing) {
+        let what = match read.flatten().any(|input| Some(input) == existing) {
+            true => Some("is an input"),
+            false => (about.len() > 0 && !is_ours).then_some("is not an earlier rejects file"),
+        };
+        if let Some(what) = what {
             return Err(Error::usage(format!(
-                "--rejects would overwrite the input {}; choose another name",
+                "--rejects would overwrite {}, which {what}; choose another name",
                 path.display()
             )));
         }
@@ -44,34 +50,45 @@ fn create(path: &Path, inputs: &[Input]) -> Result<BufWriter<File>> {
         .map_err(|cause| Error::io(format!("write {}", path.display()), cause))
 }
 
+fn numbered(path: &Path, index: usize) -> PathBuf {
+    let extension = path.extension().map_or(String::new(), |it| format!(".{}", it.display()));
+    if index == 0 {
+        path.to_owned()
+    } else {
+        path.with_extension(format!("{}{extension}", index + 1))
+    }
+}
+
+/// How many rejects files a file of reasons tells of.
+fn files_listed(reasons: &Path) -> usize {
+    let lines = File::open(reasons).into_iter().flat_map(|file| BufReader::new(file).lines());
+    let number = |line: io::Result<String>| {
+        let reason: serde_json::Value = serde_json::from_str(&line.ok()?).ok()?;
+        reason.get("why").and(usize::try_from(reason["rejects_file"].as_u64().unwrap_or(1)).ok())
+    };
+    lines.map_while(number).max().unwrap_or(0)
+}
+
 impl<'a> RejectFiles<'a> {
-    /// Empties the files, so that an earlier run's rejects are not taken for this one's.
+    /// Empties an earlier run's files, so that its rejects are not taken for this one's.
     pub(super) fn create(
         path: &'a Path,
         inputs: &'a [Input],
         line_end: Option<&'a str>,
     ) -> Result<Self> {
-        create(path, inputs)?;
-        let mut reasons = path.as_os_str().to_owned();
-        reasons.push(".reasons.jsonl");
-        let reasons = create(&PathBuf::from(reasons), inputs)?;
+        let reasons = path.with_added_extension("reasons.jsonl");
+        let earlier = files_listed(&reasons);
+        create(path, inputs, earlier > 0)?;
+        let others = (1..earlier).map(|index| numbered(path, index));
+        others
+            .take_while(|path| path.exists())
+            .try_for_each(|path| create(&path, inputs, true).map(drop))?;
+        let reasons = create(&reasons, inputs, earlier > 0)?;
         Ok(Self { path, inputs, line_end: line_end.unwrap_or("\n"), reasons, outputs: Vec::new() })
     }
 
     fn unwritable(&self, cause: io::Error) -> Error {
         Error::io(format!("write {}", self.path.display()), cause)
-    }
-
-    fn path_of(&self, index: usize) -> PathBuf {
-        let extension = self
-            .path
-            .extension()
-            .map_or(String::new(), |extension| format!(".{}", extension.display()));
-        if index == 0 {
-            self.path.to_owned()
-        } else {
-            self.path.with_extension(format!("{}{extension}", index + 1))
-        }
     }
 
     pub(super) fn add(
@@ -86,7 +103,7 @@ impl<'a> RejectFiles<'a> {
         };
         let index = self.outputs.iter().position(same).unwrap_or(self.outputs.len());
         if index == self.outputs.len() {
-            let file = create(&self.path_of(index), self.inputs)?;
+            let file = create(&numbered(self.path, index), self.inputs, false)?;
             let mut output = Output { layout: layout.clone(), file, needs_line_end: false };
             let bom = if layout.has_bom { "\u{feff}" } else { "" };
             output
@@ -96,6 +113,7 @@ impl<'a> RejectFiles<'a> {
         }
         let reason = serde_json::json!({
             "file": reject.file, "line": reject.line, "column": reject.column, "value": reject.value, "why": reject.reason,
+            "rejects_file": index + 1,
         });
         let written = self.outputs[index]
             .add(record, self.line_end)
@@ -112,7 +130,7 @@ impl<'a> RejectFiles<'a> {
             .chain([&mut self.reasons])
             .try_for_each(Write::flush);
         flushed.map_err(|cause| self.unwritable(cause))?;
-        Ok((0..self.outputs.len()).map(|index| self.path_of(index)).collect())
+        Ok((0..self.outputs.len()).map(|index| numbered(self.path, index)).collect())
     }
 }
 

@@ -310,10 +310,10 @@ pub(super) struct Writing {
     /// The primary or unique key of the created table
     #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "create")]
     pub(super) key: Vec<String>,
-    /// Empty the table once the input has passed its checks
+    /// Replace all of the table's rows, or none if anything fails
     #[arg(long, conflicts_with = "clear")]
     pub(super) truncate: bool,
-    /// Run this statement once the input has passed its checks
+    /// Replace the rows that this DELETE removes
     #[arg(long, value_name = "SQL")]
     pub(super) clear: Option<String>,
     /// A value for the next ? of --clear and --query; may be repeated
@@ -322,6 +322,9 @@ pub(super) struct Writing {
     /// Make all of the rows visible at once, or none
     #[arg(long)]
     pub(super) atomic: bool,
+    /// Remove the old rows first, then load in batches; a failure leaves the table incomplete
+    #[arg(long, conflicts_with = "atomic")]
+    pub(super) no_atomic: bool,
     /// What MySQL does with a row whose key is there already
     #[arg(long, value_name = "WHAT", default_value = "error")]
     pub(super) on_duplicate: OnDuplicate,

@@ -251,10 +251,10 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
             let consent = if yes { Consent::Given } else { Consent::DisposableOnly };
             let mut reports =
                 Link::open(&common, None, console)?.guarded()?.seed(folder, consent, &options)?;
-            // One line for each table; an empty fixture is a way to ask for an empty table.
+            // One line for each table; a header alone is a way to ask for an empty table.
             for report in reports.iter_mut().filter(|_| !console.output.verbose) {
-                report.notes.clear();
-                report.warnings.clear();
+                report.notes.clone_from(&report.guesses);
+                report.warnings.retain(|warning| !warning.ends_with("gave no rows to load"));
             }
             conclude(console, &reports, summary::loaded)
         }

@@ -106,6 +106,7 @@ pub(super) fn of_load(load: &LoadArgs, query: Option<&str>) -> Result<Options> {
             None => Clear::Nothing,
         },
         atomic: writing.atomic,
+        no_atomic: writing.no_atomic,
         ..of_rows(&load.rows, writing.on_duplicate)?
     };
     Ok(with_reruns(with_sending(options, &load.sending, &load.common), &load.reruns))

@@ -96,7 +96,10 @@ pub(super) fn details(console: &Console, report: &Report, succeeded: bool) {
             ));
         }
     }
-    report.notes.iter().for_each(|note| console.inform(&format!("note: {note}")));
+    for note in &report.notes {
+        let tell = if report.guesses.contains(note) { Console::say } else { Console::inform };
+        tell(console, &format!("note: {note}"));
+    }
     if report.surplus_rows > 0 {
         console.say(&format!(
             "WARNING: {} holds {} of the input's more often than the input does",
@@ -104,13 +107,8 @@ pub(super) fn details(console: &Console, report: &Report, succeeded: bool) {
             rows(report.surplus_rows)
         ));
     }
-    if succeeded {
-        report
-            .warnings
-            .iter()
-            .take(20)
-            .for_each(|warning| console.say(&format!("WARNING: {warning}")));
-    } else if report.loaded_rows > 0 {
+    report.warnings.iter().take(20).for_each(|warning| console.say(&format!("WARNING: {warning}")));
+    if !succeeded && report.loaded_rows > 0 {
         console.say(&format!(
             "{} committed to {} before the stop",
             rows(report.loaded_rows),

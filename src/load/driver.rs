@@ -74,7 +74,7 @@ impl<'a> Driver<'a> {
             let decision = self.decide(&store.history(), &evidence, &look)?;
             let (plan, comparison, notes) = match decision {
                 Decision::Prepare(preparation) => {
-                    self.prepare(preparation)?;
+                    self.prepare(preparation, &look)?;
                     continue;
                 }
                 Decision::Stop(stop, comparison) => {
@@ -186,7 +186,7 @@ impl<'a> Driver<'a> {
         now_millis().max(self.job.store.history().latest_stamp() + 1)
     }
 
-    fn prepare(&mut self, preparation: Preparation) -> Result<()> {
+    fn prepare(&mut self, preparation: Preparation, look: &Look) -> Result<()> {
         let store = self.job.store;
         match (preparation, &self.job.inputs.options.clear) {
             (Preparation::Outwait, _) => store.outwait().map(|()| self.progress.is_quiet = true),
@@ -195,7 +195,7 @@ impl<'a> Driver<'a> {
             }),
             (Preparation::Clear, Clear::Statement { sql, params }) => {
                 self.progress.cleared = Some(self.new_stamp());
-                self.writer.remove(&Removal::Statement(sql, params))
+                self.writer.remove(&Removal::Statement(sql, params), look)
             }
             (Preparation::Clear, _) => unreachable!("only a statement is run before the plan"),
         }

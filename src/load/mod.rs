@@ -26,7 +26,7 @@ use crate::report::Report;
 use crate::rerun::facts::Identity;
 use crate::rerun::label::{Label, LoadId, TableTag};
 use crate::rerun::standing::landmarks;
-use crate::source::{Input, Naming};
+use crate::source::{self, Input, Naming};
 use crate::target::{Batch, Store, lock};
 
 /// Inputs that have passed their checks, and the table that they are bound for.
@@ -84,7 +84,7 @@ fn locked(
 ) -> Result<()> {
     let wanted = identities.iter().flat_map(|identity| [identity.key, identity.path]);
     let outcome = store.lock(wanted.filter(|key| *key != 0).collect()).and_then(|()| work(report));
-    report.warnings.extend(store.close());
+    report.warnings.extend(store.close(outcome.is_ok()));
     outcome
 }
 
@@ -141,21 +141,17 @@ impl<'a> Job<'a> {
     /// A failed export must not wipe a table.
     fn check_replacement(&self, report: &Report) -> Result<()> {
         let table = &self.inputs.table().name;
-        match self.inputs.inputs.iter().find(|input| input.is_void()) {
-            Some(input) => Err(Error::input(
-                input.to_string(),
-                format!(
-                    "is empty, so {table} was left as it is; a header alone, or [], would empty it"
-                ),
-            )),
-            None if report.accepted_rows() == 0 && report.rejected_rows > 0 => {
-                Err(Error::Rejected {
-                    rejected: report.rejected_rows,
-                    total: report.rejected_rows,
-                    remedy: format!("{table} is not cleared for no rows"),
-                })
-            }
-            None => Ok(()),
+        let rowless = self.inputs.inputs.iter().zip(&self.checked.surveys);
+        let rowless =
+            rowless.filter(|(_, survey)| survey.index.rows() == 0).map(|(input, _)| input);
+        source::refuse_void(rowless, self.inputs.options, &table.to_string())?;
+        match report.accepted_rows() == 0 && report.rejected_rows > 0 {
+            true => Err(Error::Rejected {
+                rejected: report.rejected_rows,
+                total: report.rejected_rows,
+                remedy: format!("{table} is not cleared for no rows"),
+            }),
+            false => Ok(()),
         }
     }
 
@@ -175,14 +171,20 @@ impl<'a> Job<'a> {
         self.store.rehearse(&batch)
     }
 
-    /// Writes the INSERT statements of a first load.
-    pub(crate) fn print(&self, out: &mut (dyn Write + Send)) -> Result<()> {
+    /// Every row, in the parts of a first load.
+    fn all_parts(&self) -> Vec<(usize, Label)> {
         let mut parts = Vec::new();
         for (input, survey) in self.checked.surveys.iter().enumerate() {
             let load = LoadId { name: self.identities[input].key, stamp: 0, again: false };
             let pieces = survey.index.pieces(0..survey.index.end());
             parts.extend(pieces.into_iter().map(|piece| (input, self.label(input, load, piece))));
         }
+        parts
+    }
+
+    /// Writes the INSERT statements of a first load.
+    pub(crate) fn print(&self, out: &mut (dyn Write + Send)) -> Result<()> {
+        let parts = self.all_parts();
         let out = Mutex::new(out);
         let printed = self.send_batches(&self.group(parts, false), None, 1, &|_, filled| {
             let written = writeln!(lock(&out), "{};", self.store.statement(&filled.batch));

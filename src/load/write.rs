@@ -46,11 +46,13 @@ pub(super) struct Writer<'a> {
     counts: Mutex<Counts>,
     /// The store is between `begin` and `publish`.
     is_open: bool,
+    /// Every row of the command is staged already, and they are so many.
+    staged: Option<u64>,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(job: &'a Job<'a>) -> Self {
-        Self { job, counts: Mutex::default(), is_open: false }
+        Self { job, counts: Mutex::default(), is_open: false, staged: None }
     }
 
     pub(super) fn batches(&self) -> u64 {
@@ -77,16 +79,27 @@ impl<'a> Writer<'a> {
         if std::mem::replace(&mut self.is_open, true) { Ok(()) } else { self.job.store.begin() }
     }
 
-    /// A path's rows are replaced in one transaction wherever the server can do that.
-    pub(super) fn remove(&mut self, removal: &Removal<'_>) -> Result<()> {
-        let inputs = self.job.inputs;
+    /// Nothing is destroyed until its replacement is safe, unless the user says so or there is
+    /// nothing to destroy.
+    pub(super) fn remove(&mut self, removal: &Removal<'_>, look: &Look) -> Result<()> {
+        let (job, inputs) = (self.job, self.job.inputs);
         inputs.hooks.proceed()?;
-        if inputs.options.atomic
-            || (matches!(removal, Removal::Paths(..)) && inputs.features.has_transactions)
-        {
-            self.open()?;
+        if inputs.options.no_atomic {
+            return job.store.remove(removal);
         }
-        self.job.store.remove(removal)
+        let batches = job.group(job.all_parts(), true);
+        match job.store.obstacle_to_replacing(removal, batches.len() <= 1)? {
+            Some(_) if look.is_empty == Some(true) && !inputs.options.atomic => {}
+            Some(obstacle) => return Err(obstacle),
+            None => self.open()?,
+        }
+        if self.is_open
+            && !inputs.features.has_transactions
+            && matches!(removal, Removal::Statement(..))
+        {
+            self.staged = Some(self.stage(&batches, None, false)?);
+        }
+        job.store.remove(removal)
     }
 
     /// Breaks if the plan must be made again.
@@ -117,10 +130,10 @@ impl<'a> Writer<'a> {
         }
 
         if plan.truncates {
-            self.remove(&Removal::Everything)?;
+            self.remove(&Removal::Everything, &look)?;
             look.partitions = if self.is_open { look.partitions } else { store.look()?.partitions };
         } else if let Some(column) = job.inputs.file_column().filter(|_| !paths.is_empty()) {
-            self.remove(&Removal::Paths(column, &paths))?;
+            self.remove(&Removal::Paths(column, &paths), &look)?;
         }
         plan.voids.into_iter().try_for_each(|before| store.record(Entry::Void { before }))?;
         self.begin(&plan.steps, &look)?;
@@ -277,29 +290,44 @@ impl<'a> Writer<'a> {
             );
         }
         let batches = job.group(parts, true);
-        self.expect(&batches);
-        let rows = Mutex::new(0);
-        _ = job.send_batches(
-            &batches,
-            present,
-            self.connections(),
-            &|planned, FilledBatch { batch, records }| {
-                job.store
-                    .stage(batch, batches.len() == 1)
-                    .map_err(|error| error.at(job.place_of(planned)))?;
-                *lock(&rows) += records;
-                self.show(planned, records);
-                Ok(ControlFlow::Continue(()))
-            },
-        )?;
+        let lacking = |(input, label): (usize, &Label)| {
+            let range = std::slice::from_ref(&label.range);
+            label.rows - present.map_or(0, |comparison| comparison.present(input, range))
+        };
+        let rows = match self.staged.take() {
+            Some(rows) if rows == whole.parts().map(lacking).sum::<u64>() => rows,
+            staged => {
+                // The table has turned out to hold some of the rows that were staged.
+                staged.into_iter().try_for_each(|_| job.store.begin())?;
+                self.stage(&batches, present, batches.len() == 1)?
+            }
+        };
         self.is_open = false;
         let outcome =
             job.store.publish(&whole.commit).map_err(|error| error.at(job.place_of(whole)))?;
         Ok(if batches.is_empty() {
             ControlFlow::Continue(())
         } else {
-            self.count(whole, *lock(&rows), outcome)
+            self.count(whole, rows, outcome)
         })
+    }
+
+    /// Returns how many records were staged.
+    fn stage(
+        &self,
+        batches: &[PlannedBatch],
+        present: Option<&Comparison>,
+        is_only: bool,
+    ) -> Result<u64> {
+        let (job, rows) = (self.job, Mutex::new(0));
+        self.expect(batches);
+        let deliver = |planned: &PlannedBatch, FilledBatch { batch, records }| {
+            job.store.stage(batch, is_only).map_err(|error| error.at(job.place_of(planned)))?;
+            *lock(&rows) += records;
+            self.show(planned, records);
+            Ok(ControlFlow::Continue(()))
+        };
+        job.send_batches(batches, present, self.connections(), &deliver).map(|_| *lock(&rows))
     }
 
     fn count(&self, planned: &PlannedBatch, rows: u64, outcome: Outcome) -> ControlFlow<()> {

@@ -164,9 +164,9 @@ impl Input {
         self.size
     }
 
-    /// A file or stream without a byte, as a failed export leaves.
-    pub(crate) fn is_void(&self) -> bool {
-        self.size == 0 && matches!(self.origin, Origin::Path(_) | Origin::Bytes(_))
+    /// A program gave these rows, so it means it if there are none.
+    pub(super) fn is_listed(&self) -> bool {
+        matches!(self.origin, Origin::JsonLines(_))
     }
 
     pub(crate) fn path(&self) -> Option<&Path> {

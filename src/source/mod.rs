@@ -55,6 +55,8 @@ pub(crate) struct Layout {
     pub(crate) encoding: &'static Encoding,
     pub(crate) has_bom: bool,
     pub(crate) semicolons: bool,
+    /// Something in it, such as a header or a schema, shows that it is whole even with no record.
+    is_declared: bool,
     /// For the summary: "CSV separated by ';', header on line 3".
     pub(crate) description: String,
 }
@@ -68,6 +70,7 @@ impl Layout {
             encoding: UTF_8,
             has_bom: false,
             semicolons: false,
+            is_declared: true,
             description: description.into(),
         }
     }
@@ -163,6 +166,7 @@ impl<'a> Opener<'a> {
         let mut window = Window::open(input, file, &magic, self)?;
         let (encoding, has_bom) = (window.encoding, window.has_bom);
         let line_end = self.line_end();
+        let has_text = window.has_text()?;
         let skipped = window.skip_lines(self.options.skip_lines, line_end)?;
         let told_delimited = self.options.delimiter.is_some() && self.options.format.is_none();
         let is_json = match format {
@@ -179,11 +183,32 @@ impl<'a> Opener<'a> {
             }
             None => delimited::open(window, self.options, format == Some(Format::Tsv), expected)?,
         };
+        let has_start = matches!(layout.names, Names::Header(_)) || is_json || skipped > 0;
+        let is_declared = input.is_listed() || (has_text && has_start);
         Ok(Source {
-            layout: Layout { encoding, has_bom, ..layout },
+            layout: Layout { encoding, has_bom, is_declared, ..layout },
             scan: Box::new(move |sink| Ok(scan(sink)? + skipped)),
         })
     }
+}
+
+/// Fails on an input with no header and no record, as a failed export leaves: it must never
+/// replace the rows of `table`. Any other fault is left for the checking pass to name.
+pub(crate) fn refuse_void<'i>(
+    mut inputs: impl Iterator<Item = &'i Input>,
+    options: &Options,
+    table: &str,
+) -> Result<()> {
+    let opener = Opener::new(options)?;
+    let is_void = |source: Source<'_>| {
+        !source.layout.is_declared && matches!(source.scan(&mut |_| Err(Halt::Enough)), Ok(Some(_)))
+    };
+    inputs.find(|input| opener.open(input, None).is_ok_and(is_void)).map_or(Ok(()), |input| {
+        let reason = format!(
+            "is empty, so {table} was left as it is; a header alone, or [], would empty it"
+        );
+        Err(Error::input(input.to_string(), reason))
+    })
 }
 
 /// The fault of a record that holds bytes which are not text.

@@ -116,6 +116,16 @@ impl<'a> Window<'a> {
         Ok(true)
     }
 
+    /// Whether anything but white space is left.
+    pub(super) fn has_text(&mut self) -> Result<bool> {
+        while self.rest().iter().all(u8::is_ascii_whitespace) {
+            if !self.grow()? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Moves past `count` bytes, which must not end between a CR and its LF.
     #[inline]
     pub(super) fn consume(&mut self, count: usize) {

@@ -81,6 +81,8 @@ pub(crate) trait Catalog {
     fn qualify(&self, name: &TableName) -> Result<TableName>;
     /// The table's own spelling of its name, if there is such a table.
     fn find(&self, name: &TableName) -> Result<Option<TableName>>;
+    /// The names of the databases that the account can see.
+    fn databases(&self) -> Result<Vec<String>>;
     /// The names of a database's tables, without its views.
     fn tables(&self, database: &str) -> Result<Vec<String>>;
     /// `None` if the account may not look.
@@ -226,10 +228,18 @@ pub(crate) trait Store: Sync {
     fn remove(&self, removal: &Removal<'_>) -> Result<()>;
     fn commit(&self, batch: &Batch) -> Result<Outcome, CommitError>;
 
-    /// From here to `publish`, readers see nothing of what is removed and staged.
+    /// Why this removal cannot wait for its replacement to be safe, such as a missing privilege.
+    fn obstacle_to_replacing(
+        &self,
+        removal: &Removal<'_>,
+        is_one_batch: bool,
+    ) -> Result<Option<Error>>;
+    /// From here to `publish`, readers see nothing of what is staged or removed. Without
+    /// transactions, a partial removal does show, but only once the rows are staged: the user's
+    /// statement at once, so the caller stages first.
     fn begin(&self) -> Result<()>;
     fn stage(&self, batch: Batch, is_only: bool) -> Result<(), CommitError>;
     fn publish(&self, whole: &Commit) -> Result<Outcome, CommitError>;
     /// Undoes what was not published, tidies up and unlocks. Returns warnings.
-    fn close(&self) -> Vec<String>;
+    fn close(&self, has_succeeded: bool) -> Vec<String>;
 }

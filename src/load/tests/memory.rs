@@ -240,7 +240,7 @@ impl Store for MemoryStore<'_> {
         match (removal, &mut *lock(&self.staged)) {
             (Removal::Everything, Some(staged)) => staged.overwrites = true,
             (Removal::Everything, None) => self.write()?.truncate(),
-            (Removal::Statement(below, _), None) => {
+            (Removal::Statement(below, _), _) => {
                 self.write()?.rows.retain(|row| row.0 >= below.parse().unwrap());
             }
             _ => unreachable!("no history asks for it"),
@@ -251,6 +251,10 @@ impl Store for MemoryStore<'_> {
     fn commit(&self, batch: &Batch) -> Result<Outcome, CommitError> {
         let staged = Staged { batches: vec![rows_of(batch)], ..Staged::default() };
         Ok(self.deliver(&batch.commit, staged)?)
+    }
+
+    fn obstacle_to_replacing(&self, _: &Removal<'_>, _: bool) -> Result<Option<Error>> {
+        Ok(None)
     }
 
     fn begin(&self) -> Result<()> {
@@ -266,12 +270,15 @@ impl Store for MemoryStore<'_> {
     fn publish(&self, whole: &Commit) -> Result<Outcome, CommitError> {
         let mut staged = lock(&self.staged).take().unwrap();
         let void = staged.void.take();
-        let outcome = self.deliver(whole, staged)?;
+        let outcome = match whole.receipts.is_empty() {
+            true => Outcome::Committed { duplicates: 0 },
+            false => self.deliver(whole, staged)?,
+        };
         void.into_iter().try_for_each(|void| self.record(void))?;
         Ok(outcome)
     }
 
-    fn close(&self) -> Vec<String> {
+    fn close(&self, _: bool) -> Vec<String> {
         Vec::new()
     }
 }

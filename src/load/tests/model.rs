@@ -162,6 +162,8 @@ struct Story {
     loaded: Vec<Vec<Row>>,
     /// Receipts were lost, and the server may tell of them only by refusing a label.
     has_hidden_receipts: bool,
+    /// A command was left unfinished, so a batch of it may be in doubt.
+    has_loose_ends: bool,
     /// An `--again` that was left unfinished, which the next one would rightly finish.
     has_open_again: bool,
 }
@@ -188,6 +190,7 @@ impl Story {
             loaded: Vec::new(),
             used_ids: HashSet::new(),
             has_hidden_receipts: false,
+            has_loose_ends: false,
             has_open_again: false,
         };
         for file in 0..FILES {
@@ -307,8 +310,9 @@ impl Story {
     /// Each file has only ids that were never near the table, after the rows of a file that was
     /// loaded, if it begins with one. Nothing is near an empty table.
     fn is_plainly_new(&mut self, command: &Command) -> bool {
-        let is_empty = (self.world.rows.is_empty() && !self.has_hidden_receipts)
-            || command.mode == Mode::Truncate;
+        let is_empty =
+            (self.world.rows.is_empty() && !self.has_hidden_receipts && !self.has_loose_ends)
+                || command.mode == Mode::Truncate;
         let mut near = if is_empty { HashSet::new() } else { self.used_ids.clone() };
         let mut loaded = if is_empty { Vec::new() } else { self.loaded.clone() };
         let mut is_new = true;
@@ -340,6 +344,7 @@ impl Story {
             },
             label: (command.mode == Mode::Label).then(|| format!("label{}", self.next())),
             atomic: command.atomic,
+            no_atomic: !command.atomic && command.batch_rows.is_multiple_of(2),
             batch_rows: Some(command.batch_rows),
             ..Options::default()
         };
@@ -386,6 +391,7 @@ impl Story {
                 must_pass &= lapse == Lapse::Nothing || self.world.is_keyed;
             }
         }
+        self.has_loose_ends = true;
         Ok(())
     }
 }

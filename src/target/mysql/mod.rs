@@ -5,6 +5,8 @@ pub(super) mod ddl;
 mod foreign_keys;
 mod ledger;
 mod lock;
+mod numbering;
+mod replacement;
 mod reply;
 mod store;
 

@@ -8,8 +8,9 @@ use rustc_hash::FxHashSet;
 
 use super::commit::{self, Insert, Setback, Transaction};
 use super::lock::TableLock;
+use super::replacement::{self, Duties, Remover};
 use super::reply::Reply;
-use super::{foreign_keys, ledger};
+use super::{foreign_keys, ledger, numbering};
 use crate::check::bounds::Bounds;
 use crate::encode::CellKind;
 use crate::error::{Error, Result};
@@ -27,6 +28,7 @@ struct Open {
     transaction: Transaction,
     duplicates: u64,
     void: Option<u64>,
+    duties: Duties,
 }
 
 pub(super) struct LedgerStore<'a> {
@@ -39,6 +41,7 @@ pub(super) struct LedgerStore<'a> {
     open: Mutex<Option<Open>>,
     table_lock: Mutex<Option<TableLock>>,
     has_ledger: AtomicBool,
+    warnings: Mutex<Vec<String>>,
 }
 
 /// The same for two readings of the ledger if nothing was written or lost between them.
@@ -61,6 +64,7 @@ impl<'a> LedgerStore<'a> {
             open: Mutex::default(),
             table_lock: Mutex::default(),
             has_ledger: AtomicBool::new(false),
+            warnings: Mutex::default(),
         }
     }
 
@@ -139,14 +143,13 @@ impl<'a> LedgerStore<'a> {
         self.history().apply(Entry::Loaded { receipts });
     }
 
-    fn has_trigger(&self) -> bool {
-        let sql = format!(
-            "SELECT 1 FROM information_schema.TRIGGERS WHERE EVENT_OBJECT_SCHEMA = {} AND EVENT_OBJECT_TABLE = {} \
-             AND EVENT_MANIPULATION = 'INSERT' AND ACTION_TIMING = 'BEFORE'",
-            quote::string(self.table.name.database()),
-            quote::string(&self.table.name.table),
-        );
-        self.server.query(&sql).is_ok_and(|triggers| !triggers.is_empty())
+    fn remover(&self) -> Remover<'_> {
+        Remover { server: self.server, table: &self.table, settings: &self.settings }
+    }
+
+    fn rewrites_rows(&self) -> bool {
+        let condition = "EVENT_MANIPULATION = 'INSERT' AND ACTION_TIMING = 'BEFORE'";
+        replacement::has_trigger(self.server, &self.table, condition)
     }
 
     /// A row that leaves its id to the server keeps the one that it has.
@@ -164,41 +167,6 @@ impl<'a> LedgerStore<'a> {
     /// A quoted number is compared with a DOUBLE as a double.
     fn select(&self, list: &str, bounds: &Bounds) -> String {
         select::statement(list, &self.table, bounds, quote::string)
-    }
-
-    /// TRUNCATE would commit at once, so a transaction deletes. A table that others reference is
-    /// truncated only without the checks, even when nothing points at its rows.
-    fn removal(&self, removal: &Removal<'_>, is_atomic: bool) -> Result<Vec<String>> {
-        let table = quote::table(&self.table.name);
-        Ok(match removal {
-            Removal::Everything => {
-                self.check_emptying()?;
-                let verb = if is_atomic { "DELETE FROM" } else { "TRUNCATE TABLE" };
-                vec![
-                    "SET foreign_key_checks=0".into(),
-                    format!("{verb} {table}"),
-                    format!(
-                        "SET foreign_key_checks={}",
-                        u8::from(!self.settings.defers_foreign_keys)
-                    ),
-                ]
-            }
-            Removal::Statement(sql, params) => vec![quote::clear_statement(sql, params)?],
-            Removal::Paths(column, paths) => {
-                let name = quote::name(&self.table.columns[*column].name);
-                // A collation would take other paths for these.
-                let delete = |paths: &[String]| {
-                    let exact: Vec<String> =
-                        paths.iter().map(|path| quote::string(&hex::encode_upper(path))).collect();
-                    let among = select::among_paths(&self.table, *column, paths);
-                    format!(
-                        "DELETE FROM {table} WHERE {among} AND HEX(CONVERT({name} USING utf8mb4)) IN ({})",
-                        exact.join(",")
-                    )
-                };
-                paths.chunks(200).map(delete).collect()
-            }
-        })
     }
 }
 
@@ -222,19 +190,20 @@ impl Store for LedgerStore<'_> {
     }
 
     fn rehearse(&self, batch: &Batch) -> Result<()> {
-        match self.server.query(&format!("EXPLAIN {}", self.statement(batch))) {
-            Err(fault) if Reply::of(&fault) == Reply::Fatal => {
-                Err(self.during("insert into", fault))
-            }
-            _ => Ok(()),
-        }
+        let Err(fault) = self.server.query(&format!("EXPLAIN {}", self.statement(batch))) else {
+            return Ok(());
+        };
+        Err(match Reply::of(&fault) {
+            Reply::Refused => Error::input(self.table.name.to_string(), fault),
+            _ => self.during("insert into", fault),
+        })
     }
 
     fn look(&self) -> Result<Look> {
         self.keep_lock()?;
         let sql = format!("SELECT 1 FROM {} LIMIT 1", quote::table(&self.table.name));
         let (access, is_empty) = match self.reading(|session| session.query(&sql)) {
-            Ok(rows) if self.has_trigger() => (Access::Rewritten, Some(rows.is_empty())),
+            Ok(rows) if self.rewrites_rows() => (Access::Rewritten, Some(rows.is_empty())),
             Ok(rows) => (Access::Readable, Some(rows.is_empty())),
             Err(fault) if self.server.is_denied(&fault) => (Access::Denied, None),
             Err(fault) => return Err(self.during("look for rows in", fault)),
@@ -267,7 +236,11 @@ impl Store for LedgerStore<'_> {
     }
 
     fn check_emptying(&self) -> Result<()> {
-        foreign_keys::check_unreferenced(self.server, &self.table.name, &self.settings.emptied_with)
+        self.remover().check_emptying().map(drop)
+    }
+
+    fn obstacle_to_replacing(&self, removal: &Removal<'_>, _: bool) -> Result<Option<Error>> {
+        self.remover().obstacle(removal)
     }
 
     fn check_parents(&self) -> Result<()> {
@@ -322,18 +295,17 @@ impl Store for LedgerStore<'_> {
     /// Outside a transaction it runs on the lock's connection, so that it cannot outlive the lock.
     fn remove(&self, removal: &Removal<'_>) -> Result<()> {
         self.make_ledger()?;
-        let mut open = lock(&self.open);
-        let statements = self.removal(removal, open.is_some())?;
-        let run = |session: &mut Session| {
-            session.retire();
-            statements.iter().try_for_each(|sql| session.execute(sql).map(drop))
-        };
-        let removed = match (&mut *open, &mut *lock(&self.table_lock)) {
-            (Some(open), _) => run(&mut open.transaction.session),
-            (None, Some(held)) => run(&mut held.session),
-            (None, None) => self.server.session().and_then(|mut session| run(&mut session)),
-        };
-        removed.map_err(|fault| self.during("clear", fault))
+        let remover = self.remover();
+        match (&mut *lock(&self.open), &mut *lock(&self.table_lock)) {
+            (Some(open), _) => remover
+                .remove_for_now(&mut open.transaction.session, removal)
+                .map(|duties| open.duties = duties),
+            (None, Some(held)) => remover.remove_at_once(&mut held.session, removal),
+            (None, None) => {
+                let mut session = self.server.session().map_err(|fault| fault.during("connect"))?;
+                remover.remove_at_once(&mut session, removal)
+            }
+        }
     }
 
     fn commit(&self, batch: &Batch) -> Result<Outcome, CommitError> {
@@ -354,22 +326,25 @@ impl Store for LedgerStore<'_> {
         self.make_ledger()?;
         let begun = Transaction::begin(self.server, !self.settings.defers_foreign_keys);
         let transaction = begun.map_err(|fault| fault.during("start a transaction"))?;
-        *lock(&self.open) = Some(Open { transaction, duplicates: 0, void: None });
+        *lock(&self.open) =
+            Some(Open { transaction, duplicates: 0, void: None, duties: Duties::default() });
         Ok(())
     }
 
-    fn stage(&self, batch: Batch, _: bool) -> Result<(), CommitError> {
+    fn stage(&self, mut batch: Batch, _: bool) -> Result<(), CommitError> {
         // A proxy would close the lock's connection if it stayed idle for the whole load.
         lock(&self.table_lock).iter_mut().for_each(|held| _ = held.session.query("DO 0"));
         let mut open = lock(&self.open);
         let open = open.as_mut().ok_or(Setback::LostLock)?;
+        open.duties.numbering.iter_mut().for_each(|numbering| numbering.fill(&mut batch));
         open.duplicates += open.transaction.insert(&self.insert(&batch))?;
         Ok(())
     }
 
     fn publish(&self, whole: &Commit) -> Result<Outcome, CommitError> {
-        let Open { mut transaction, duplicates, void } =
+        let Open { mut transaction, duplicates, void, duties } =
             lock(&self.open).take().ok_or(Setback::LostLock)?;
+        self.remover().check_references(&mut transaction.session, &duties)?;
         transaction.check_lock(self.fence().as_deref())?;
         self.note_commit(whole);
         if let Err(fault) = transaction.commit() {
@@ -381,12 +356,20 @@ impl Store for LedgerStore<'_> {
             }
         }
         void.into_iter().for_each(|stamp| ledger::prune(self.server, &self.table.name, stamp));
+        let name = &self.table.name;
+        if let Some(Err(fault)) =
+            duties.numbering.map(|_| numbering::reset_counter(self.server, name))
+        {
+            let warning =
+                format!("later rows of {name} will get ids that follow the old rows': {fault}");
+            lock(&self.warnings).push(warning);
+        }
         Ok(Outcome::Committed { duplicates })
     }
 
-    fn close(&self) -> Vec<String> {
+    fn close(&self, _: bool) -> Vec<String> {
         *lock(&self.open) = None;
         *lock(&self.table_lock) = None;
-        Vec::new()
+        std::mem::take(&mut lock(&self.warnings))
     }
 }

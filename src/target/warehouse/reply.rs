@@ -111,6 +111,13 @@ pub(super) fn is_bad_syntax(fault: &Fault) -> bool {
     fault.says(&BAD_SYNTAX)
 }
 
+pub(super) fn has_changed_nothing(fault: &Fault) -> bool {
+    matches!(
+        of_labelled(&Err(fault.clone()), ""),
+        Reply::Fatal | Reply::Transient | Reply::Refused { .. }
+    )
+}
+
 /// The value of `'key':'value'` in a frontend's info string.
 fn info_value<'a>(info: &'a str, key: &str) -> Option<&'a str> {
     info.split_once(&format!("'{key}':'"))?.1.split('\'').next()

@@ -2,6 +2,7 @@
 //! statement moves them on. A load of one batch is such a statement by itself.
 
 use super::commit::{self, Delivery, Statement};
+use super::reply;
 use super::store::LabelStore;
 use crate::encode::CellKind;
 use crate::error::{Error, Result};
@@ -15,9 +16,11 @@ pub(super) struct Staging {
     pub(super) overwrites: bool,
     /// Recorded once the old rows are gone.
     pub(super) void: Option<Entry>,
+    /// Run once the rows are staged.
+    pub(super) deletes: Vec<String>,
     only_batch: Option<Batch>,
     /// A new one for each try: an earlier try's INSERT may still be reading its own.
-    table: Option<TableName>,
+    pub(super) table: Option<TableName>,
     columns: Vec<usize>,
     batches: u64,
     rows: u64,
@@ -32,32 +35,72 @@ pub(super) fn cannot_delete(dialect: Dialect) -> Error {
 }
 
 impl LabelStore<'_> {
-    fn create_staging_table(&self) -> Result<TableName> {
+    /// The inner error says that the account may not make one, or may not use it.
+    pub(super) fn create_staging_table(&self) -> Result<Result<TableName>> {
         let (target, name) =
             (&self.table.name, format!("rowferry_staging_{:016x}", fastrand::u64(..)));
         let staging = target.sibling(&name);
         self.receipts.record(Entry::Staging { table: name.clone() })?;
-        let create = format!(
-            "CREATE TABLE IF NOT EXISTS {} LIKE {}",
-            quote::table(&staging),
-            quote::table(target)
-        );
-        let Err(fault) = self.server.query(&create) else { return Ok(staging) };
-        if self.server.is_denied(&fault) {
+        let (new, old) = (quote::table(&staging), quote::table(target));
+        let made = self.server.query(&format!("CREATE TABLE IF NOT EXISTS {new} LIKE {old}"));
+        if made.as_ref().is_err_and(|fault| self.server.is_denied(fault)) {
             self.receipts.record(Entry::Dropped { table: name })?;
         }
-        Err(fault.during(&format!("create a staging table like {target}, which --atomic needs")))
+        let action = format!("load {target} all or nothing, through a staging table");
+        let grant = match self.server.dialect() {
+            Dialect::Doris => "SELECT, LOAD, CREATE and DROP in the database",
+            _ => "CREATE TABLE in the database, and SELECT, INSERT and DROP on all of its tables",
+        };
+        let way_out = if self.options.atomic { "drop --atomic" } else { "pass --no-atomic" };
+        match made.and_then(|_| self.server.query(&format!("SELECT 1 FROM {new} LIMIT 1"))) {
+            Ok(_) => Ok(Ok(staging)),
+            Err(fault) if self.server.is_denied(&fault) => Ok(Err(Error::server(
+                action,
+                format!("{fault}; grant this account {grant}, or {way_out}"),
+            ))),
+            Err(fault) => Err(fault.during(&action)),
+        }
+    }
+
+    /// Once the old rows are gone, a staging table may be the only copy of the new ones. So it
+    /// leaves the journal, and no later run drops it, unless this one succeeds.
+    pub(super) fn delete_beside(
+        &self,
+        staged: Option<&TableName>,
+        statements: &[String],
+    ) -> Result<()> {
+        if let Some(TableName { table, .. }) = staged {
+            self.receipts.record(Entry::Dropped { table: table.clone() })?;
+            *lock(&self.sole_copy) = staged.cloned();
+        }
+        for (done, sql) in statements.iter().enumerate() {
+            if let Err(fault) = self.server.execute_once(sql) {
+                if done == 0 && reply::has_changed_nothing(&fault) {
+                    self.release_sole_copy()?;
+                }
+                return Err(self.during("clear", fault));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn release_sole_copy(&self) -> Result<()> {
+        let staged = lock(&self.sole_copy).take();
+        staged.map_or(Ok(()), |staged| self.receipts.record(Entry::Staging { table: staged.table }))
     }
 
     /// These labels are no receipts, and are never looked up again.
     pub(super) fn stage_batch(&self, batch: Batch, is_only: bool) -> Result<(), CommitError> {
         let mut guard = lock(&self.staging);
         let staging = guard.get_or_insert_default();
-        if is_only {
+        if is_only && staging.deletes.is_empty() {
             staging.only_batch = Some(batch);
             return Ok(());
         }
-        let table = staging.table.take().map_or_else(|| self.create_staging_table(), Ok)?;
+        let table = match staging.table.take().or_else(|| lock(&self.spare).take()) {
+            Some(table) => table,
+            None => self.create_staging_table()??,
+        };
         let label = format!("{}_{}", table.table, staging.batches);
         staging.table = Some(table.clone());
         staging.batches += 1;
@@ -95,7 +138,7 @@ impl LabelStore<'_> {
     fn moving(&self, staging: &Staging, table: &TableName) -> Result<(String, Option<u64>)> {
         if (1..staging.rows).contains(&staging.generated_ids) {
             return Err(Error::usage(
-                "--atomic cannot stage rows of which only some give their auto-increment value; give it in all or in none",
+                "rows cannot be staged if only some give their auto-increment value; give it in all or in none, or load with --no-atomic",
             ));
         }
         // Tables that merge rows by key may well hold fewer than were sent.
@@ -131,6 +174,7 @@ impl LabelStore<'_> {
             }
             // Doris would skip the label of an overwrite from an empty source.
             (None, None) => {
+                self.delete_beside(None, &staging.deletes)?;
                 staging
                     .overwrites
                     .then_some(Removal::Everything)
@@ -141,6 +185,7 @@ impl LabelStore<'_> {
             }
         };
         self.server.hooks.proceed()?;
+        self.delete_beside(None, &staging.deletes)?;
         let deliver = || self.deliver(whole, &sql, rows, staging.table.is_some());
         if !staging.overwrites {
             return deliver();

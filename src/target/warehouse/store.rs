@@ -23,16 +23,28 @@ use crate::target::{Batch, Catalog, Commit, CommitError, Dialect, Outcome, Remov
 pub(super) struct LabelStore<'a> {
     pub(super) server: &'a Server,
     pub(super) table: Table,
-    options: &'a Options,
+    pub(super) options: &'a Options,
     pub(super) receipts: Receipts<'a>,
     /// Set from `begin` to `publish`.
     pub(super) staging: Mutex<Option<Staging>>,
+    /// A staging table that has been made and not used yet.
+    pub(super) spare: Mutex<Option<TableName>>,
+    /// A staging table whose rows replace some that have been deleted.
+    pub(super) sole_copy: Mutex<Option<TableName>>,
 }
 
 impl<'a> LabelStore<'a> {
     pub(super) fn new(server: &'a Server, table: Table, options: &'a Options) -> Self {
         let receipts = Receipts::new(server, table.name.clone());
-        Self { server, table, options, receipts, staging: Mutex::default() }
+        Self {
+            server,
+            table,
+            options,
+            receipts,
+            staging: Mutex::default(),
+            spare: Mutex::default(),
+            sole_copy: Mutex::default(),
+        }
     }
 
     pub(super) fn during(&self, verb: &str, fault: Fault) -> Error {
@@ -145,8 +157,9 @@ impl Store for LabelStore<'_> {
         // Without an expression of the user's, a syntax error means only that EXPLAIN takes no INSERT.
         let is_unsupported = self.options.columns.is_none() && reply::is_bad_syntax(&fault);
         match reply::of_labelled(&Err(fault.clone()), "") {
-            Reply::Fatal if !is_unsupported => Err(self.during("insert into", fault)),
-            _ => Ok(()),
+            _ if is_unsupported => Ok(()),
+            Reply::Refused { .. } => Err(Error::input(self.table.name.to_string(), fault)),
+            _ => Err(self.during("insert into", fault)),
         }
     }
 
@@ -205,28 +218,38 @@ impl Store for LabelStore<'_> {
 
     fn remove(&self, removal: &Removal<'_>) -> Result<()> {
         let table = quote::table(&self.table.name);
-        let statements = match (removal, &mut *lock(&self.staging)) {
-            (Removal::Everything, Some(staging)) => {
-                staging.overwrites = true;
-                Vec::new()
-            }
-            (_, Some(_)) => return Err(staging::cannot_delete(self.server.dialect())),
-            (Removal::Everything, None) => vec![format!("TRUNCATE TABLE {table}")],
-            (Removal::Statement(sql, params), None) => vec![quote::clear_statement(sql, params)?],
-            (Removal::Paths(column, paths), None) => {
-                let delete = |paths| {
-                    format!(
-                        "DELETE FROM {table} WHERE {}",
-                        select::among_paths(&self.table, *column, paths)
-                    )
-                };
-                paths.chunks(200).map(delete).collect()
+        let statements = match removal {
+            Removal::Everything => vec![format!("TRUNCATE TABLE {table}")],
+            _ if self.options.atomic => return Err(staging::cannot_delete(self.server.dialect())),
+            Removal::Statement(sql, params) => vec![quote::clear_statement(sql, params)?],
+            Removal::Paths(column, paths) => {
+                let among = |paths| select::among_paths(&self.table, *column, paths);
+                paths
+                    .chunks(200)
+                    .map(|it| format!("DELETE FROM {table} WHERE {}", among(it)))
+                    .collect()
             }
         };
-        statements
-            .iter()
-            .try_for_each(|sql| self.server.execute_once(sql))
-            .map_err(|fault| self.during("clear", fault))
+        match (removal, &mut *lock(&self.staging)) {
+            (Removal::Everything, Some(staging)) => staging.overwrites = true,
+            (Removal::Paths(..), Some(staging)) => staging.deletes = statements,
+            (_, staging) => {
+                let staged = staging.as_ref().and_then(|staging| staging.table.as_ref());
+                self.delete_beside(staged, &statements)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn obstacle_to_replacing(
+        &self,
+        removal: &Removal<'_>,
+        is_one_batch: bool,
+    ) -> Result<Option<Error>> {
+        if is_one_batch && matches!(removal, Removal::Everything) {
+            return Ok(None);
+        }
+        Ok(self.create_staging_table()?.map(|table| *lock(&self.spare) = Some(table)).err())
     }
 
     fn commit(&self, batch: &Batch) -> Result<Outcome, CommitError> {
@@ -246,8 +269,15 @@ impl Store for LabelStore<'_> {
         self.publish_staged(whole)
     }
 
-    fn close(&self) -> Vec<String> {
-        let mut warnings = self.drop_staging_tables();
+    fn close(&self, has_succeeded: bool) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if has_succeeded {
+            warnings.extend(self.release_sole_copy().err().map(|error| error.to_string()));
+        }
+        warnings.extend(lock(&self.sole_copy).take().map(|table| {
+            format!("--clear may have run, so the new rows are kept in {table}; drop it once they are loaded")
+        }));
+        warnings.extend(self.drop_staging_tables());
         warnings.extend(
             self.receipts
                 .close()

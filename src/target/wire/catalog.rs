@@ -43,9 +43,7 @@ impl Server {
                 tables => {
                     let nearest =
                         suggestion(&name.table, tables.iter().flatten().map(String::as_str));
-                    format!(
-                        "there is no table {name}{nearest}; name another with --table, or create it with --create"
-                    )
+                    format!("there is no table {name}{nearest}")
                 }
             })),
         }
@@ -133,6 +131,12 @@ impl Catalog for Server {
 
     fn find(&self, name: &TableName) -> Result<Option<TableName>> {
         Ok(self.show_create(name)?.map(|(name, _)| name))
+    }
+
+    fn databases(&self) -> Result<Vec<String>> {
+        let rows =
+            self.query("SHOW DATABASES").map_err(|fault| fault.during("list the databases"))?;
+        Ok(rows.iter().map(|row| row.at(0).to_owned()).collect())
     }
 
     fn tables(&self, database: &str) -> Result<Vec<String>> {

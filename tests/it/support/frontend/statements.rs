@@ -182,6 +182,10 @@ impl Session {
                 &format!("Tables_in_{database} Table_type"),
                 state.tables.iter().filter(|(name, _)| name.0 == database).map(row).collect(),
             ))
+        } else if parser.eat("databases") {
+            let names =
+                self.state().databases.iter().map(|name| vec![Some(name.clone())]).collect();
+            Ok(Answer::table("Database", names))
         } else if parser.eat("backends") {
             self.require("ADMIN", &("*".into(), "*".into()))?;
             Ok(Answer::table(

@@ -1,10 +1,12 @@
 //! Resets a database's tables to a folder of fixtures.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+mod folder;
+mod schema;
+
+use std::path::Path;
 use std::time::Instant;
 
+use self::schema::Schema;
 use crate::check::InputSet;
 use crate::error::{Error, Result};
 use crate::load::Job;
@@ -12,96 +14,24 @@ use crate::options::{Clear, Options};
 use crate::progress::Hooks;
 use crate::report::Report;
 use crate::schema::{Table, TableName};
-use crate::source::Input;
-use crate::sql::lexer::{self, Syntax};
-use crate::sql::script;
 use crate::target::{Catalog, Settings, Target};
 
 /// Whether a seed may empty tables in a database whose name does not mark it as disposable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Consent {
-    /// Only where the name has `test`, `dev`, `ci` or `fixture` as a word.
+    /// Only where the name has `test`, `dev`, `ci` or `fixture` as a word, and none of `prod`,
+    /// `production` and `live`.
     DisposableOnly,
     /// Anywhere: the command's `--yes`.
     Given,
 }
 
-struct Schema {
-    path: PathBuf,
-    statements: Vec<(usize, String)>,
-}
-
-fn unreadable(path: &Path, cause: std::io::Error) -> Error {
-    Error::usage(format!("cannot read {}: {cause}", path.display()))
-}
-
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(folder).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()
-    });
-    let mut paths = listed.map_err(|cause| unreadable(folder, cause))?;
-    paths.retain(|path| {
-        !path.file_name().unwrap_or_default().to_string_lossy().starts_with(['.', '~'])
-    });
-    paths.sort();
-    Ok(paths)
-}
-
-/// The inputs by table, each with whether its table must exist.
-fn fixtures(folder: &Path) -> Result<BTreeMap<String, (Vec<Input>, bool)>> {
-    let mut tables: BTreeMap<String, (Vec<Input>, bool)> = BTreeMap::new();
-    for path in entries(folder)? {
-        let paths = if path.is_dir() { entries(&path)? } else { vec![path.clone()] };
-        let mut inputs = paths
-            .iter()
-            .filter(|path| !path.is_dir())
-            .map(Input::file)
-            .collect::<Result<Vec<_>>>()?;
-        inputs.retain(|input| {
-            !matches!(input.extension().as_str(), "sql" | "md") && input.name() != "_SUCCESS"
-        });
-        let name = match inputs.first() {
-            _ if path.is_dir() => {
-                path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-            }
-            Some(input) => input.stem().to_owned(),
-            None => continue,
-        };
-        let (all, is_data) = tables.entry(name).or_default();
-        *is_data |= inputs.iter().any(|input| input.format().is_some());
-        all.extend(inputs);
-    }
-    Ok(tables)
-}
-
-fn schema(folder: &Path, preferred: &str) -> Result<Option<Schema>> {
-    let Some(path) = [preferred, "schema.sql"]
-        .map(|name| folder.join(name))
-        .into_iter()
-        .find(|path| path.exists())
-    else {
-        return Ok(None);
+fn is_disposable(database: &str) -> bool {
+    let says = |words: &[&str]| {
+        let mut own = database.split(|c: char| !c.is_alphabetic());
+        own.any(|own| words.iter().any(|word| word.eq_ignore_ascii_case(own)))
     };
-    let text = fs::read_to_string(&path).map_err(|cause| unreadable(&path, cause))?;
-    Ok(Some(Schema {
-        statements: script::statements(text.trim_start_matches('\u{feff}'), Syntax::Backslashes),
-        path,
-    }))
-}
-
-impl Schema {
-    /// Whether a statement that can remove rows names this table, or drops a database.
-    fn may_empty(&self, table: &str) -> bool {
-        self.statements.iter().map(|(_, sql)| lexer::solid(&lexer::tokens(sql))).any(|tokens| {
-            let removes = tokens.iter().take(3).any(|token| {
-                ["drop", "truncate", "delete", "replace"].iter().any(|verb| token.is(verb))
-            });
-            removes
-                && tokens.iter().any(|token| {
-                    token.value() == table || token.is("database") || token.is("schema")
-                })
-        })
-    }
+    says(&["test", "dev", "ci", "fixture"]) && !says(&["prod", "production", "live"])
 }
 
 fn check_consent(
@@ -109,9 +39,7 @@ fn check_consent(
     database: &str,
     is_emptied: impl Fn(&str) -> bool,
 ) -> Result<()> {
-    if database.split(|c: char| !c.is_alphabetic()).any(|word| {
-        ["test", "dev", "ci", "fixture"].iter().any(|safe| safe.eq_ignore_ascii_case(word))
-    }) {
+    if is_disposable(database) {
         return Ok(());
     }
     let mut at_risk = Vec::new();
@@ -158,7 +86,15 @@ pub(crate) fn seed(
         .database()
         .ok_or_else(|| Error::usage("seed needs a database; name it in the URL or with -D"))?;
     let (mut fixtures, schema) =
-        (fixtures(folder)?, schema(folder, target.features().schema_file)?);
+        (folder::fixtures(folder)?, Schema::read(folder, target.features().schema_file)?);
+    // These come before the schema, which may drop tables.
+    schema.iter().try_for_each(|schema| schema.check_confined(database, catalog))?;
+    let existing = catalog.tables(database)?;
+    for (name, fixture) in
+        fixtures.iter().filter(|(name, it)| it.is_data || existing.contains(name))
+    {
+        fixture.check_not_void(name, options)?;
+    }
     if consent != Consent::Given {
         let is_seeded = |table: &str| fixtures.keys().any(|name| name.eq_ignore_ascii_case(table));
         check_consent(catalog, database, |table| {
@@ -167,7 +103,7 @@ pub(crate) fn seed(
     }
     schema.iter().try_for_each(|schema| catalog.run_schema(&schema.path, &schema.statements))?;
     let existing = catalog.tables(database)?;
-    fixtures.retain(|name, (_, is_data)| *is_data || existing.contains(name));
+    fixtures.retain(|name, fixture| fixture.is_data || existing.contains(name));
     if fixtures.is_empty() && schema.is_none() {
         return Err(Error::usage(format!(
             "{} has neither a schema.sql nor a file named after a table",
@@ -175,17 +111,29 @@ pub(crate) fn seed(
         )));
     }
 
-    let options = Options { clear: Clear::Truncate, atomic: false, label: None, ..options.clone() };
-    let describe = |name| target.describe(&catalog.qualify(&TableName::bare(name))?);
+    let options = Options {
+        clear: Clear::Truncate,
+        atomic: false,
+        no_atomic: true,
+        label: None,
+        ..options.clone()
+    };
+    let describe = |name: &String| {
+        let name = catalog.qualify(&TableName::bare(name))?;
+        target.describe(&name).map_err(|error| {
+            error.with_advice_on(&name, "create it in the folder's schema.sql, or rename the file")
+        })
+    };
     let tables = fixtures.keys().map(describe).collect::<Result<Vec<_>>>()?;
-    let inputs: Vec<&Vec<Input>> = fixtures.values().map(|(inputs, _)| inputs).collect();
+    let fixtures: Vec<_> = fixtures.values().collect();
     let mut opened = Vec::new();
     for (index, is_cyclic) in in_order(&tables) {
+        fixtures[index].check_folder_names(&tables[index])?;
         let emptied_with = tables.iter().map(|table| table.name.clone()).collect();
         let settings = Settings { options: &options, defers_foreign_keys: is_cyclic, emptied_with };
         let set = InputSet::new(
             tables[index].clone(),
-            inputs[index],
+            &fixtures[index].inputs,
             &options,
             target.features(),
             hooks,

@@ -1,0 +1,121 @@
+//! A fixture folder's schema, and what it would touch.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::folder::unreadable;
+use crate::error::{Error, Result};
+use crate::sql::lexer::{self, Class, Syntax, Token};
+use crate::sql::script;
+use crate::target::Catalog;
+
+pub(super) struct Schema {
+    pub(super) path: PathBuf,
+    /// Each with its line.
+    pub(super) statements: Vec<(usize, String)>,
+}
+
+/// The tokens that a server runs, with those in a dump's `/*!40000 ... */` comments.
+fn running(sql: &str) -> Vec<Token<'_>> {
+    let mut all = Vec::new();
+    for token in lexer::tokens(sql) {
+        let inner = ["/*!", "/*M!"].iter().find_map(|start| token.text.strip_prefix(start));
+        match inner.and_then(|inner| inner.strip_suffix("*/")) {
+            Some(inner) => {
+                all.extend(running(inner.trim_start_matches(|c: char| c.is_ascii_digit())))
+            }
+            None => all.extend((!token.is_blank()).then_some(token)),
+        }
+    }
+    all
+}
+
+fn is_any(token: &Token<'_>, words: &[&str]) -> bool {
+    words.iter().any(|word| token.is(word))
+}
+
+/// The database that a statement switches to, makes, drops or alters.
+fn database_named(tokens: &[Token<'_>]) -> Option<String> {
+    let kinds = ["database", "schema", "catalog"];
+    let rest = match tokens {
+        [verb, rest @ ..] if is_any(verb, &["use", "switch"]) => {
+            return Some(rest.iter().map(Token::value).collect());
+        }
+        [_, or, _, kind, rest @ ..] if or.is("or") && is_any(kind, &kinds) => rest,
+        [verb, kind, rest @ ..]
+            if is_any(verb, &["create", "drop", "alter", "set"]) && is_any(kind, &kinds) =>
+        {
+            rest
+        }
+        _ => return None,
+    };
+    let name = rest.iter().find(|token| !is_any(token, &["if", "not", "exists"]))?;
+    // ALTER DATABASE may leave the name out.
+    (!is_any(name, &["default", "character", "charset", "collate", "comment"]))
+        .then(|| name.value())
+}
+
+/// The names before a dot, where a statement may write. Tables that it only reads are left out.
+fn qualifiers(tokens: &[Token<'_>]) -> Vec<String> {
+    let has_body =
+        tokens.iter().any(|it| is_any(it, &["trigger", "procedure", "function", "event"]));
+    let only_reads_later = !has_body
+        && tokens.first().is_some_and(|it| is_any(it, &["create", "insert", "replace", "select"]));
+    let end = tokens.iter().position(|token| only_reads_later && token.is("select"));
+    let qualifier = |three: &[Token<'_>]| {
+        let is_name = matches!(three[1].class, Class::Word | Class::Name | Class::Text);
+        (is_name && three[2].is(".") && !is_any(&three[0], &["like", "references"]))
+            .then(|| three[1].value())
+    };
+    tokens[..end.unwrap_or(tokens.len())].windows(3).filter_map(qualifier).collect()
+}
+
+impl Schema {
+    pub(super) fn read(folder: &Path, preferred: &str) -> Result<Option<Self>> {
+        let mut paths = [preferred, "schema.sql"].map(|name| folder.join(name)).into_iter();
+        let Some(path) = paths.find(|path| path.exists()) else { return Ok(None) };
+        let text = fs::read_to_string(&path).map_err(|cause| unreadable(&path, cause))?;
+        let statements =
+            script::statements(text.trim_start_matches('\u{feff}'), Syntax::Backslashes);
+        Ok(Some(Self { path, statements }))
+    }
+
+    /// Whether a statement that can remove rows names this table, or drops a database.
+    pub(super) fn may_empty(&self, table: &str) -> bool {
+        self.statements.iter().map(|(_, sql)| running(sql)).any(|tokens| {
+            tokens.iter().take(3).any(|it| is_any(it, &["drop", "truncate", "delete", "replace"]))
+                && tokens
+                    .iter()
+                    .any(|it| it.value() == table || is_any(it, &["database", "schema"]))
+        })
+    }
+
+    /// Fails if any statement could change another database.
+    pub(super) fn check_confined(&self, database: &str, catalog: &dyn Catalog) -> Result<()> {
+        // An alias, or a number, stands before a dot too.
+        let has_dots = self.statements.iter().any(|(_, sql)| !qualifiers(&running(sql)).is_empty());
+        let databases = if has_dots { catalog.databases()? } else { Vec::new() };
+        let is_database = |name: &String| databases.iter().any(|it| it.eq_ignore_ascii_case(name));
+        for (line, sql) in &self.statements {
+            let tokens = running(sql);
+            let qualified = qualifiers(&tokens).into_iter().filter(is_database);
+            let other =
+                database_named(&tokens).into_iter().chain(qualified).find(|name| name != database);
+            let reason = match other {
+                Some(other) => {
+                    format!("names the database {other}; take that name out of the file")
+                }
+                None if tokens.first().is_some_and(|verb| is_any(verb, &["execute", "call"])) => {
+                    "runs SQL that cannot be read here; write its statements out".to_owned()
+                }
+                None => continue,
+            };
+            let place = format!("{}:{line}", self.path.display());
+            return Err(Error::input(
+                place,
+                format!("seed changes only {database}, and this statement {reason}"),
+            ));
+        }
+        Ok(())
+    }
+}
