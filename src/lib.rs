@@ -42,7 +42,7 @@ mod value;
 
 pub use crate::error::Error;
 pub use crate::loader::{Loader, LoaderBuilder, ddl};
-pub use crate::options::{Clear, Format, OnDuplicate, Options, Quote, Rerun, Spaces};
+pub use crate::options::{Binary, Clear, Format, OnDuplicate, Options, Quote, Rerun, Spaces};
 pub use crate::progress::Event;
 pub use crate::report::{Failure, Reject, Report};
 pub use crate::schema::TableName;

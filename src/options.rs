@@ -47,6 +47,9 @@ pub struct Options {
     pub date_formats: Vec<String>,
     /// Round values that have more digits than their column. Default: refuse them.
     pub round: bool,
+    /// How text that is bound for a binary column spells its bytes. Default: it is stored as its
+    /// UTF-8, and refused if it looks like hexadecimal or Base64.
+    pub binary: Option<Binary>,
 
     /// Names for the fields, and computed columns: `a, tmp, b = tmp * 100`.
     pub columns: Option<String>,
@@ -177,8 +180,12 @@ impl FromStr for Format {
 }
 
 /// What encloses a field that holds delimiters or line ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Quote {
+    /// `"`, unless the file gives reason to doubt that: then the load stops and asks.
+    #[default]
+    Usual,
     /// This ASCII character.
     Byte(u8),
     /// Nothing: quotes are data.
@@ -188,15 +195,35 @@ pub enum Quote {
 impl Quote {
     pub(crate) fn byte(self) -> Option<u8> {
         match self {
+            Self::Usual => Some(b'"'),
             Self::Byte(byte) => Some(byte),
             Self::None => None,
         }
     }
 }
 
-impl Default for Quote {
-    fn default() -> Self {
-        Self::Byte(b'"')
+/// How text spells the bytes of a binary column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Binary {
+    /// Two digits a byte, with or without `\x` or `0x` in front.
+    Hex,
+    /// The standard alphabet, with padding.
+    Base64,
+    /// The text's own UTF-8.
+    Text,
+}
+
+impl FromStr for Binary {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "hex" => Ok(Self::Hex),
+            "base64" => Ok(Self::Base64),
+            "text" => Ok(Self::Text),
+            _ => Err(Error::usage("the spellings are hex, base64 and text")),
+        }
     }
 }
 

@@ -89,6 +89,8 @@ pub(crate) struct Record<'a> {
     pub(crate) raw: &'a [u8],
     /// Why it could not be read. It then has no fields.
     pub(crate) fault: Option<&'a str>,
+    /// The fields as receipts spell them, where that is not how they are to be read.
+    pub(crate) in_receipts: Option<&'a Fields>,
 }
 
 impl<'a> Record<'a> {
@@ -118,8 +120,10 @@ impl<'a> Record<'a> {
             (seed ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
         };
         let start = mix(u64::from(self.keyed), position << 1);
-        let seed = self.spans.iter().fold(start, |seed, span| mix(seed, span.0 as u64));
-        xxh3_64_with_seed(self.text.as_bytes(), seed)
+        let (text, spans) =
+            self.in_receipts.map_or((self.text, self.spans), |it| (&it.text, &it.spans));
+        let seed = spans.iter().fold(start, |seed, span| mix(seed, span.0 as u64));
+        xxh3_64_with_seed(text.as_bytes(), seed)
     }
 }
 

@@ -112,7 +112,7 @@ pub(crate) struct Column {
     pub(crate) nullable: bool,
     pub(crate) fill: Fill,
     /// How the target asks for a default or generated value.
-    pub(crate) fill_keyword: &'static str,
+    pub(crate) fill_keyword: String,
     pub(crate) auto_increment: bool,
     pub(crate) generated: bool,
     pub(crate) invisible: bool,
@@ -128,7 +128,7 @@ impl Column {
             ty,
             nullable,
             fill: if nullable { Fill::Null } else { Fill::Required },
-            fill_keyword: "",
+            fill_keyword: String::new(),
             auto_increment: false,
             generated: false,
             invisible: false,
@@ -222,6 +222,18 @@ impl Type {
 
     pub(crate) fn is_nested(&self) -> bool {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
+    }
+
+    /// Whether its values may have strings inside them.
+    pub(crate) fn may_nest_text(&self) -> bool {
+        let has_text = |ty: &Self| ty.is_text() || ty.may_nest_text();
+        match self {
+            Self::Json { .. } | Self::Variant { .. } => true,
+            Self::Array(element) => has_text(element),
+            Self::Map(key, value) => has_text(key) || has_text(value),
+            Self::Struct(fields) => fields.iter().any(|(_, ty)| has_text(ty)),
+            _ => false,
+        }
     }
 
     /// Whether servers and their versions differ in how they print it.

@@ -5,6 +5,7 @@ mod digests;
 pub(crate) mod index;
 mod inputs;
 mod keys;
+mod readings;
 mod rejects;
 mod repeats;
 
@@ -19,14 +20,13 @@ pub(crate) use self::inputs::InputSet;
 use self::keys::KeyTracker;
 pub(crate) use self::keys::Order;
 use self::rejects::RejectFiles;
-use crate::encode::{self, Cells, RowEncoder};
-use crate::error::{Error, Result, shown};
+use crate::encode::{self, Cells};
+use crate::error::{Error, Result};
 use crate::options::OnDuplicate;
 use crate::progress::Event;
 use crate::record::Halt;
 use crate::report::{Reject, Report};
-use crate::source::Input;
-use crate::value::spelling::{Reading, Verdict};
+use crate::value::spelling::Reading;
 
 /// What the checking pass learnt of one input.
 #[derive(Debug, Default)]
@@ -228,86 +228,31 @@ impl InputSet<'_> {
 
         let built = builder.finish(digests.finish());
         pass.passed_over += passed_over;
-        pass.report.note(format!("read as {}", layout.description));
+        let tell = if layout.is_guessed { Report::note_guess } else { Report::note };
+        tell(&mut pass.report, format!("read as {}", layout.description));
         for name in encoder.mapping.unread() {
             pass.report.note(format!(
                 "the field `{name}` of --columns is not a column, and is not loaded"
             ));
         }
         match built.rows() {
+            0 if pass.report.rejected_rows > 0 => {}
             0 => pass.report.warnings.push(format!("{input} gave no rows to load")),
             // A later input may begin with this one.
             _ => _ = pass.landmarks.inputs.insert(built.digest()),
         }
-        let readings = self.settle(input, &encoder, pass)?;
+        let spellings: Vec<_> = encoder.spellings().collect();
+        let (readings, is_misread) = readings::settle(input, table, &spellings, &mut pass.report)?;
+        pass.misread |= is_misread;
         *survey = Survey { index: built, supplied: encoder.supplied, oversized, readings };
         Ok(true)
-    }
-
-    /// Each column's reading, now that all of the input's values have been seen.
-    fn settle(
-        &self,
-        input: &Input,
-        encoder: &RowEncoder<'_>,
-        pass: &mut Pass<'_>,
-    ) -> Result<Vec<Option<Reading>>> {
-        let mut readings = Vec::new();
-        for (column, spelling) in self.table().columns.iter().zip(encoder.spellings()) {
-            let name = &column.name;
-            let (question, remedy) = match column.ty.is_number() {
-                true => {
-                    ("which mark is the decimal one", "pass --decimal-mark . or --decimal-mark ,")
-                }
-                false => (
-                    "whether the day or the month comes first",
-                    "pass --date-format day-first or --date-format month-first",
-                ),
-            };
-            let (line, reason) = match spelling.verdict() {
-                verdict @ (Verdict::Settled | Verdict::Misread) => {
-                    pass.misread |= matches!(verdict, Verdict::Misread);
-                    let reading = spelling.reading();
-                    if let Some(unusual) =
-                        reading.filter(|reading| *reading != Reading::DecimalPoint)
-                    {
-                        pass.report
-                            .note(format!("column `{name}` is read with {}", unusual.name()));
-                    }
-                    readings.push(reading);
-                    continue;
-                }
-                Verdict::Ambiguous(value) => (
-                    value.line,
-                    format!(
-                        "{} can be read in two ways, and no other value shows {question}",
-                        shown(&value.text)
-                    ),
-                ),
-                Verdict::Mixed(one, other) => {
-                    let (this, that) = (shown(&other.text), shown(&one.text));
-                    (
-                        other.line,
-                        format!(
-                            "{this} has {}, but {that} on line {} has {}",
-                            other.reading.name(),
-                            one.line,
-                            one.reading.name()
-                        ),
-                    )
-                }
-            };
-            return Err(input.fault(
-                line,
-                format!("column `{name}` ({}): {reason}; {remedy}", column.declared),
-            ));
-        }
-        Ok(readings)
     }
 
     /// Holds the refused rows of the whole input against the budget.
     fn judge(&self, report: &Report) -> Result<()> {
         let (rejected, total) = (report.rejected_rows, report.total_rows - report.unselected_rows);
         let remedy = match (self.options.max_rejects, self.options.max_reject_ratio) {
+            (None, None) if rejected > 0 && rejected == total => "see their reasons".to_owned(),
             (None, None) if rejected > 0 => {
                 format!("correct them, or pass --max-rejects {rejected} to load the others")
             }

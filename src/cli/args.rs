@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
-use rowferry::{Dialect, Format, Quote, SslMode};
+use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use rowferry::{Binary, Dialect, Format, Quote, SslMode};
 
 use super::values;
 
@@ -101,6 +101,11 @@ pub(super) enum Command {
     Run {
         /// A streamLoad.json, or the folder that holds one
         job: PathBuf,
+        /// gb18030, windows-1252 or another WHATWG name [default: utf-8]
+        #[arg(long, value_name = "NAME")]
+        encoding: Option<String>,
+        #[command(flatten)]
+        values: Values,
         #[command(flatten)]
         sending: Sending,
         #[command(flatten)]
@@ -258,6 +263,9 @@ pub(super) struct Values {
     /// Round values that have more digits than their column
     #[arg(long)]
     pub(super) round: bool,
+    /// How text spells the bytes of a binary column: hex, base64 or text
+    #[arg(long, value_name = "SPELLING")]
+    pub(super) binary: Option<Binary>,
 }
 
 #[derive(Args)]
@@ -437,7 +445,7 @@ pub(super) struct Output {
     /// Print the result as one JSON object on standard output
     #[arg(long)]
     pub(super) json: bool,
-    /// Print only refused rows, warnings and errors
+    /// Print only refused rows, guesses that change values, warnings and errors
     #[arg(short, long, conflicts_with = "verbose")]
     pub(super) quiet: bool,
     /// Also print each batch's label as it commits
@@ -459,4 +467,26 @@ pub(super) fn attach_password(args: impl Iterator<Item = OsString>) -> Vec<OsStr
         }
     };
     args.map(attach).collect()
+}
+
+/// Messages are written for `load`. This says which of the options that they name the command
+/// at hand lacks.
+pub(super) fn options_lacking(args: &[OsString], advice: &str) -> Option<String> {
+    let cli = Cli::command();
+    let (own, load) = (cli.find_subcommand(args.get(1)?)?, cli.find_subcommand("load")?);
+    let is_named = |name: &&str| {
+        let mut words = advice.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+        words.any(|word| word.strip_prefix("--") == Some(name))
+    };
+    let is_lacking = |name: &&str| own.get_arguments().all(|it| it.get_long() != Some(name));
+    let lacking =
+        load.get_arguments().filter_map(|it| it.get_long()).filter(is_named).filter(is_lacking);
+    let names: Vec<String> = lacking.map(|name| format!("--{name}")).collect();
+    (!names.is_empty()).then(|| {
+        format!(
+            "note: `{}` itself has no {}; `rowferry load` has",
+            own.get_name(),
+            names.join(" or ")
+        )
+    })
 }

@@ -46,6 +46,9 @@ pub(crate) fn run(args: impl Iterator<Item = OsString>) -> u8 {
     reports.iter().for_each(|report| summary::details(&console, report, false));
     let message = failure.map_or_else(|| format!("{error:#}"), |failure| failure.error.to_string());
     console.say(&format!("error: {message}"));
+    let reasons = reports.iter().flat_map(|report| &report.rejects).map(|reject| &reject.reason);
+    let advice: Vec<&str> = reasons.chain([&message]).map(String::as_str).collect();
+    args::options_lacking(&args, &advice.join(" ")).into_iter().for_each(|note| console.say(&note));
     if console.output.json {
         let first_reject = reports
             .iter()
@@ -218,6 +221,7 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
                 || login::variable("PGPASSWORD").filter(|_| query.url.starts_with("postgres"));
             query.password = login::variable("ROWFERRY_FROM_PASSWORD").or_else(for_postgres);
             query.params = load.writing.params;
+            query.round = options.round;
             let rows = link.loader.fetch(&query)?;
             conclude(
                 console,
@@ -225,8 +229,9 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
                 summary::loaded,
             )
         }
-        Command::Run { job, sending, reruns, common } => {
+        Command::Run { job, encoding, values, sending, reruns, common } => {
             let job::Job { connection, table, file, options } = job::read(&job)?;
+            let options = options::with_values(Options { encoding, ..options }, &values);
             let options =
                 options::with_reruns(options::with_sending(options, &sending, &common), &reruns);
             let (input, link) = (open(&file)?, Link::open(&common, Some(connection), console)?);

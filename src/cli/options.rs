@@ -6,6 +6,17 @@ use rowferry::{Clear, Error, OnDuplicate, Options, Rerun, Spaces};
 use super::args::{self, LoadArgs, Reading, Reruns, RowArgs, Sending, Values};
 use super::values;
 
+pub(super) fn with_values(options: Options, values: &Values) -> Options {
+    Options {
+        nulls: values.nulls.clone(),
+        decimal_mark: values.decimal_mark,
+        date_formats: values.date_formats.clone(),
+        round: values.round,
+        binary: values.binary,
+        ..options
+    }
+}
+
 pub(super) fn of_reading(reading: &Reading, values: &Values) -> Result<Options> {
     Ok(Options {
         format: reading.format,
@@ -31,11 +42,7 @@ pub(super) fn of_reading(reading: &Reading, values: &Values) -> Result<Options> 
             .unwrap_or_default(),
         grok: reading.grok.clone(),
         growing: reading.growing,
-        nulls: values.nulls.clone(),
-        decimal_mark: values.decimal_mark,
-        date_formats: values.date_formats.clone(),
-        round: values.round,
-        ..Options::default()
+        ..with_values(Options::default(), values)
     })
 }
 

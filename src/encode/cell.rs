@@ -14,6 +14,8 @@ pub(super) struct Encoder<'a> {
     pub(super) rules: &'a Rules,
     pub(super) date_format: Option<&'a DateFormat>,
     pub(super) semicolons: bool,
+    /// The source tells bytes from text, so no text in it is a way to write bytes.
+    pub(super) is_typed: bool,
     pub(super) spelling: Spelling,
     pub(super) scratch: String,
     is_text: bool,
@@ -31,8 +33,9 @@ fn trimmed(text: &str) -> &str {
 #[inline]
 pub(super) fn is_null_text(field: Field<'_>, rules: &Rules) -> bool {
     field.kind == Kind::Null
-        || (field.kind == Kind::Plain
-            && (field.text == r"\N" || rules.nulls.iter().any(|null| null == field.text)))
+        || (field.kind == Kind::Plain && field.text == r"\N")
+        || (matches!(field.kind, Kind::Plain | Kind::Exact)
+            && rules.nulls.iter().any(|null| null == field.text))
 }
 
 impl<'a> Encoder<'a> {
@@ -49,12 +52,14 @@ impl<'a> Encoder<'a> {
         } else {
             date_format.and_then(DateFormat::order)
         };
-        let spelling = Spelling::new(told.or(settled));
+        let mut spelling = Spelling::new(told.or(settled));
+        spelling.is_told = told.is_some();
         Self {
             column,
             rules,
             date_format,
             semicolons,
+            is_typed: false,
             spelling,
             scratch: String::new(),
             is_text: column.ty.is_text(),
@@ -114,7 +119,7 @@ impl<'a> Encoder<'a> {
         }
         let bare = || Field::new(trimmed(field.text), field.kind);
         match ty {
-            Type::Text(text) => super::text::text(text, field.text, out),
+            Type::Text(text) => super::text::text(text, field, out),
             Type::Integer { min, max, boolean } => self.integer(*min..=*max, *boolean, bare(), out),
             Type::Decimal(digits) => self.decimal(*digits, bare(), out),
             Type::Float { single, unsigned, digits, .. } => {
@@ -125,7 +130,7 @@ impl<'a> Encoder<'a> {
             Type::Date => self.date(bare(), out),
             Type::DateTime { precision, zone } => self.date_time(*precision, *zone, bare(), out),
             Type::Time { precision } => self.time(*precision, bare().text, out),
-            Type::Binary { max, exact } => super::text::binary(*max, *exact, field, out),
+            Type::Binary { max, exact } => self.binary(*max, *exact, field, out),
             Type::Enum(members) => super::text::member(members, field.text, out),
             Type::Set(members) => super::text::set(members, field.text, out),
             Type::Ipv4 => {
@@ -140,7 +145,7 @@ impl<'a> Encoder<'a> {
             Type::Map(key, value) => self.map(key, value, field.text, out),
             Type::Struct(fields) => self.structure(fields, field.text, out),
             Type::Opaque { function } => Err(format!(
-                "cannot be stored as it is; compute the column, as in --columns \"..., tmp, {} = {function}(tmp)\"",
+                "cannot be stored as it is; compute the column, as in --columns '{0} = {function}({0})'",
                 self.column.name
             )),
         }

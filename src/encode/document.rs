@@ -20,16 +20,15 @@ impl Encoder<'_> {
     pub(super) fn document(&mut self, ty: &Type, field: Field<'_>, out: &mut String) -> Checked {
         let quoted = (field.kind == Kind::JsonString).then(|| json::string(field.text));
         let document = json::validate(quoted.as_deref().unwrap_or(field.text)).map_err(not_json)?;
-        let verbatim = *ty == Type::Json { verbatim: true };
         let limits = &self.rules.limits;
-        self.inspect(document, verbatim, limits.document_depth)?;
+        self.inspect(document, ty, limits.document_depth)?;
         let limit = limits.document_bytes;
         if document.len() as u64 > limit {
             return Err(format!("is {} bytes long, and the column holds {limit}", document.len()));
         }
         if limits.casts_lone_scalars && document == "null" {
             return Err(
-                "is a JSON null, which this server cannot take through INSERT; name it with --null"
+                "is a JSON null, which this server cannot take through INSERT; pass --null null to load NULL"
                     .into(),
             );
         }
@@ -45,8 +44,9 @@ impl Encoder<'_> {
         Ok(())
     }
 
-    fn inspect(&self, value: &str, verbatim: bool, levels_left: usize) -> Checked {
-        let inner = |value| self.inspect(value, verbatim, levels_left - 1);
+    fn inspect(&self, value: &str, ty: &Type, levels_left: usize) -> Checked {
+        let (verbatim, limits) = (*ty == Type::Json { verbatim: true }, &self.rules.limits);
+        let inner = |value| self.inspect(value, ty, levels_left - 1);
         match value.as_bytes().first() {
             Some(b'[' | b'{') if levels_left == 0 => {
                 Err("is nested deeper than the server allows".into())
@@ -61,6 +61,19 @@ impl Encoder<'_> {
                             shown(&key)
                         ));
                     }
+                    if key.len() > limits.document_key_bytes {
+                        return Err(format!(
+                            "has a key of {} bytes, and the server keeps {}",
+                            key.len(),
+                            limits.document_key_bytes
+                        ));
+                    }
+                    if member == "null" && matches!(ty, Type::Variant { .. }) && !self.rules.round {
+                        return Err(format!(
+                            "has null under the key {}, which a VARIANT drops; pass --round to allow that, or use JSON",
+                            shown(&key)
+                        ));
+                    }
                     inner(member)
                 })
             }
@@ -70,7 +83,11 @@ impl Encoder<'_> {
             Some(b'-' | b'0'..=b'9') if !verbatim => {
                 let is_integer = value.parse::<i64>().is_ok() || value.parse::<u64>().is_ok();
                 let may_round = self.rules.round && value.parse::<f64>().is_ok_and(f64::is_finite);
-                if is_integer || may_round || survives_as_double(value) {
+                let is_kept = match limits.misreads_long_doubles {
+                    true => Number::parse(value).is_some_and(|number| number.is_easy_double()),
+                    false => survives_as_double(value),
+                };
+                if is_integer || may_round || is_kept {
                     Ok(())
                 } else {
                     Err(too_many_digits(value))
@@ -87,7 +104,7 @@ fn survives_as_double(text: &str) -> bool {
 
 fn too_many_digits(number: &str) -> String {
     format!(
-        "holds the number {}, which the server would round to a double; write it as a string, or pass --round",
+        "holds the number {}, which the server would not keep exactly; write it as a string, or pass --round",
         shown(number)
     )
 }

@@ -7,9 +7,6 @@ use crate::schema::{Type, Zone};
 use crate::value::json::{self, Value};
 use crate::value::number::Number;
 
-/// A server may parse or print a document's longer fractions inexactly.
-const DOCUMENT_DIGITS: usize = 15;
-
 /// Whether equal values of this type have equal cells, which every server gives back exactly.
 pub(crate) fn is_plain(ty: &Type) -> bool {
     match ty {
@@ -89,11 +86,7 @@ fn document(text: &str, out: &mut String) -> bool {
         Some(b'"') => Value::new(text).map(|it| *out += &json::string(it.field().text)).is_ok(),
         Some(b'-' | b'0'..=b'9') if text.parse::<i64>().is_err() => {
             _ = write!(out, "{}", text.parse::<f64>().unwrap_or(f64::NAN) + 0.0);
-            Number::parse(text).is_some_and(|number| {
-                number.significant_digits() <= DOCUMENT_DIGITS
-                    && number.whole_digits() <= 15
-                    && number.decimal_places() <= 22
-            })
+            Number::parse(text).is_some_and(|number| number.is_easy_double())
         }
         _ => {
             out.push_str(if text == "-0" { "0" } else { text });

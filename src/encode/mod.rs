@@ -20,7 +20,7 @@ pub(crate) use self::row::{Cell, CellKind, Cells, Term};
 pub(crate) use self::stored::{StoredEncoder, default_cell};
 use crate::error::{Error, Result, suggestion};
 use crate::mapping::Mapper;
-use crate::options::Options;
+use crate::options::{Binary, Options};
 use crate::record::Field;
 use crate::schema::{Column, Fill, Table, fold};
 use crate::source::Expected;
@@ -34,9 +34,11 @@ pub(crate) struct Rules {
     nulls: Vec<String>,
     round: bool,
     decimal_mark: Option<Reading>,
+    binary: Option<Binary>,
     date_formats: Vec<DateFormat>,
     /// What values with an offset are converted to.
     zone: Option<TimeZone>,
+    is_zone_asked: bool,
     /// What the server reads a TIMESTAMP in.
     session_zone: Option<TimeZone>,
     limits: ValueLimits,
@@ -85,7 +87,9 @@ impl TableEncoder {
             nulls: options.nulls.clone(),
             round: options.round,
             decimal_mark: options.decimal_mark.map(Reading::of_mark),
+            binary: options.binary,
             date_formats,
+            is_zone_asked: asked_zone.is_some(),
             zone: asked_zone.or(server.zone.as_ref()).cloned(),
             session_zone: server.zone.clone(),
             limits: server.values,
@@ -95,7 +99,12 @@ impl TableEncoder {
                 options.date_formats.join("\0"),
                 zone_name,
             ]
-            .join("\u{1}"),
+            .join("\u{1}")
+                + match options.binary {
+                    Some(Binary::Hex) => "\u{1}hex",
+                    Some(Binary::Base64) => "\u{1}base64",
+                    Some(Binary::Text) | None => "",
+                },
         };
         Ok(Self { mapper: Mapper::new(options, &table)?, table, rules })
     }

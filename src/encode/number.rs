@@ -80,12 +80,33 @@ fn write_decimal(number: Number<'_>, digits: Digits, round: bool, out: &mut Stri
     write_decimal(rounded, digits, false, out)
 }
 
+/// A `float(m,d)` keeps the nearest float, and shows that to `d` places.
+fn write_scaled_float(
+    number: Number<'_>,
+    (single, digits): (bool, Digits),
+    round: bool,
+    out: &mut String,
+) -> Checked {
+    let mut given = String::new();
+    write_decimal(number, digits, round, &mut given)?;
+    let float = if single { given.parse::<f32>().map(f64::from) } else { given.parse() };
+    let kept = format!("{:.*}", usize::from(digits.scale), float.unwrap_or(f64::NAN));
+    match Number::parse(&kept).zip(Number::parse(&given)) {
+        Some((kept, given)) if round || kept.compare(&given).is_eq() => {
+            write_decimal(kept, digits, false, out)
+        }
+        _ => Err(format!(
+            "has more digits than the column keeps (it would become {kept}); pass --round to allow that"
+        )),
+    }
+}
+
 impl Encoder<'_> {
     /// As [`short_decimal`], if the field has nothing to show about the column's decimal mark.
     #[inline]
     fn settled_decimal<'f>(&self, field: Field<'f>) -> Option<(&'f str, usize, usize)> {
         let is_settled = field.kind == Kind::Exact
-            || (!self.semicolons && self.spelling.reading() == Some(Reading::DecimalPoint));
+            || (!self.semicolons && self.spelling.is_firmly(Reading::DecimalPoint));
         short_decimal(field.text).filter(|_| is_settled)
     }
 
@@ -119,6 +140,10 @@ impl Encoder<'_> {
         let round = self.rules.round;
         if short_digits(field.text).is_some_and(|value| range.contains(&value.into())) {
             return written(out, |out| out.push_str(field.text));
+        }
+        let is_typed_boolean = field.kind == Kind::Exact && matches!(field.text, "true" | "false");
+        if is_typed_boolean && range.contains(&1) {
+            return boolean(field.text, out);
         }
         if takes_words && field.text.starts_with(char::is_alphabetic) {
             return boolean(field.text, out);
@@ -217,7 +242,7 @@ impl Encoder<'_> {
             }
         }
         match digits {
-            Some(digits) => write_decimal(number, digits, rules.round, out),
+            Some(digits) => write_scaled_float(number, (single, digits), rules.round, out),
             None if number.is_zero() && number.negative => written(out, |out| out.push_str("-0.0")),
             None => written(out, |out| number.write(out)),
         }
@@ -238,6 +263,6 @@ fn non_finite(text: &str, stored: bool, out: &mut String) -> Option<Checked> {
     };
     Some(match stored {
         true => written(out, |out| out.push_str(word)),
-        false => Err("cannot be stored on this server; name it with --null to load NULL".into()),
+        false => Err(format!("cannot be stored on this server; pass --null {text} to load NULL")),
     })
 }

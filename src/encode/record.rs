@@ -12,7 +12,7 @@ use crate::mapping::{Mapping, Origin, Part};
 use crate::record::{Field, Kind, Record};
 use crate::report::Reject;
 use crate::schema::{Column, Type};
-use crate::source::{Input, Layout, Names};
+use crate::source::{Input, Layout, Names, Printing};
 use crate::value::number::Number;
 use crate::value::spelling::{Reading, Spelling};
 
@@ -28,6 +28,8 @@ pub(crate) struct RowEncoder<'a> {
     pub(crate) supplied: Vec<bool>,
     /// A hash of the target columns and the options that shape values.
     pub(crate) shape: u32,
+    /// How many records it has been given.
+    records: u64,
 }
 
 fn refusal(column: &Column, field: Field<'_>, reason: String) -> Box<Reject> {
@@ -45,6 +47,20 @@ fn refusal(column: &Column, field: Field<'_>, reason: String) -> Box<Reject> {
     })
 }
 
+/// Fails if a query's server prints this field in a form that the column cannot be sure of.
+fn check_printed(column: &Column, printing: Option<Printing>) -> Result<(), String> {
+    let name = &column.name;
+    match (printing, &column.ty) {
+        (Some(Printing::Loose | Printing::Escaped), Type::Opaque { function }) => Err(format!(
+            "the source does not print values for `{name}`; select what they are made from, and pass --columns '{name} = {function}({name})'"
+        )),
+        (Some(Printing::Loose), ty) if ty.may_nest_text() => Err(format!(
+            "the source prints the strings of a list, map or struct without escapes; select CAST(... AS JSON) for `{name}`"
+        )),
+        _ => Ok(()),
+    }
+}
+
 impl<'a> RowEncoder<'a> {
     /// `settled` has the readings of an earlier pass, by column, or is empty.
     pub(crate) fn new(
@@ -59,17 +75,23 @@ impl<'a> RowEncoder<'a> {
             .resolve(&layout.names, table)
             .map_err(|reason| input.fault(layout.line, reason))?;
         let encoder = |(index, column)| {
-            Encoder::new(
-                column,
-                &shared.rules,
-                layout.semicolons,
-                settled.get(index).copied().flatten(),
-            )
+            let settled = settled.get(index).copied().flatten();
+            let mut encoder = Encoder::new(column, &shared.rules, layout.semicolons, settled);
+            encoder.is_typed = layout.is_typed;
+            encoder
         };
         let mut targets: Vec<String> = Vec::new();
         for (column, origin) in table.columns.iter().zip(&mapping.origins) {
             let name = &column.folded_name;
+            if let Origin::Field(slot) = origin {
+                check_printed(column, layout.printing.get(*slot).copied())
+                    .map_err(|reason| input.fault(1, reason))?;
+            }
             targets.extend(match origin {
+                // Receipts spell a rename as they do an expression.
+                Origin::Field(slot) if shared.mapper.renames(name) => {
+                    Some(format!("{name}\0(\0{}", mapping.slot_name(*slot)))
+                }
                 // Keys are in each record's digest, and a new column must not disturb old receipts.
                 Origin::Field(_) if layout.names == Names::Keys => None,
                 Origin::Absent => None,
@@ -99,6 +121,7 @@ impl<'a> RowEncoder<'a> {
                 format!("{}\u{2}{}", targets.join("\u{1}"), shared.rules.fingerprint).as_bytes(),
             ) >> 32) as u32,
             mapping,
+            records: 0,
         })
     }
 
@@ -113,6 +136,16 @@ impl<'a> RowEncoder<'a> {
         record: &Record<'_>,
         row: &mut Cells,
     ) -> Result<bool, Box<Reject>> {
+        self.records += 1;
+        let encoded = self.fill(record, row);
+        if encoded.is_err() {
+            self.encoders.iter_mut().for_each(|it| it.spelling.forget_proofs_of(self.records));
+        }
+        encoded
+    }
+
+    #[inline]
+    fn fill(&mut self, record: &Record<'_>, row: &mut Cells) -> Result<bool, Box<Reject>> {
         if let Some(fault) = record.fault {
             return Err(Reject::of_row(fault));
         }
@@ -150,7 +183,7 @@ impl<'a> RowEncoder<'a> {
                 }
             };
             self.supplied[index] |= field.kind != Kind::Missing;
-            encoder.spelling.line = record.line;
+            encoder.spelling.place = (record.line, self.records);
             let kind = encoder
                 .write(field, &mut row.text)
                 .map_err(|reason| refusal(encoder.column, field, reason))?;
@@ -175,7 +208,9 @@ impl<'a> RowEncoder<'a> {
         {
             return Ok(Value::Null);
         }
-        let is_typed = |ty: &Type| ty.is_number() || ty.is_date() || *ty == Type::Boolean;
+        let is_typed = |ty: &Type| {
+            ty.is_number() || ty.is_date() || matches!(ty, Type::Boolean | Type::Time { .. })
+        };
         let Some(encoder) = encoder.filter(|encoder| is_typed(&encoder.column.ty)) else {
             let is_number = column.is_none()
                 && field.kind == Kind::Exact
@@ -183,7 +218,7 @@ impl<'a> RowEncoder<'a> {
             return Ok(if is_number { Value::Number } else { Value::Text }(field.text.to_owned()));
         };
         let mut cell = String::new();
-        encoder.spelling.line = record.line;
+        encoder.spelling.place = (record.line, self.records);
         encoder.write(field, &mut cell).map_err(|reason| refusal(encoder.column, field, reason))?;
         let text = cell.as_str();
         Ok(match &encoder.column.ty {
@@ -192,6 +227,7 @@ impl<'a> RowEncoder<'a> {
                     Reject::of_row(format!("--where cannot compare {}", shown(text)))
                 })?)
             }
+            Type::Time { .. } => Value::Span(cell),
             // A FLOAT's cell has more digits than the field had.
             Type::Float { single: true, .. } => Value::Number(
                 text.parse::<f32>().map_or(text.to_owned(), |float| float.to_string()),

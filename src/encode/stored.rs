@@ -2,6 +2,7 @@
 
 use super::cell::Encoder;
 use super::{CellKind, Cells, Rules};
+use crate::options::Binary;
 use crate::record::{Field, Kind, Record};
 use crate::schema::{Column, Table, Type, Zone};
 use crate::target::ValueLimits;
@@ -11,8 +12,10 @@ static AS_PRINTED: Rules = Rules {
     nulls: Vec::new(),
     round: true,
     decimal_mark: None,
+    binary: Some(Binary::Text),
     date_formats: Vec::new(),
     zone: None,
+    is_zone_asked: false,
     session_zone: None,
     limits: ValueLimits::NONE,
     fingerprint: String::new(),

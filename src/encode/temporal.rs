@@ -69,8 +69,18 @@ impl Encoder<'_> {
             return as_written(field.text, out);
         }
         let moment = self.moment(field)?;
-        let civil = self.in_target_zone(moment)?;
-        if civil.time() != Time::midnight() && !self.rules.round {
+        // Midnight stands for its day, in whatever zone.
+        let civil = match moment.civil.time() == Time::midnight() {
+            true => moment.civil,
+            false => self.in_target_zone(moment)?,
+        };
+        let has_time = civil.time() != Time::midnight();
+        if has_time && civil.date() != moment.civil.date() && !self.rules.is_zone_asked {
+            return Err(format!(
+                "is on {} in the server's zone; pass --timezone to say whose day is meant, and --round",
+                civil.date()
+            ));
+        } else if has_time && !self.rules.round {
             return Err(format!("has a time of day ({}); pass --round to drop it", civil.time()));
         }
         _ = write!(out, "{}", civil.date());
@@ -136,12 +146,9 @@ impl Encoder<'_> {
     }
 
     pub(super) fn time(&mut self, precision: u8, text: &str, out: &mut String) -> Checked {
-        let (sign, unsigned) = text.strip_prefix('-').map_or(("", text), |rest| ("-", rest));
-        let clock = date::read_clock(unsigned).ok_or("is not a time such as 13:45:00")?;
-        let seconds =
-            i64::from(clock.hour) * 3600 + i64::from(clock.minute) * 60 + i64::from(clock.second);
-        let span =
-            SignedDuration::new(seconds, clock.nanos) + self.rounding(clock.nanos, precision)?;
+        let signed = date::read_span(text).ok_or("is not a time such as 13:45:00")?;
+        let sign = if signed.is_negative() { "-" } else { "" };
+        let span = signed.abs() + self.rounding(signed.abs().subsec_nanos(), precision)?;
         if span > SignedDuration::from_secs(839 * 3600 - 1) {
             return Err("is out of range: the column holds up to 838:59:59".into());
         }

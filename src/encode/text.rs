@@ -3,8 +3,11 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use super::cell::Checked;
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::cell::{Checked, Encoder};
 use crate::error::{shown, suggestion};
+use crate::options::Binary;
 use crate::record::{Field, Kind};
 use crate::schema::{Charset, Text};
 
@@ -29,7 +32,7 @@ fn stored_bytes(text: &str, charset: Charset) -> Result<usize, char> {
 }
 
 #[inline]
-pub(super) fn text(column: &Text, text: &str, out: &mut String) -> Checked {
+pub(super) fn text(column: &Text, Field { text, kind }: Field<'_>, out: &mut String) -> Checked {
     // UTF-8 that has few enough bytes also has few enough characters.
     if !matches!(column.charset, Charset::Utf8) || text.len() as u64 > column.max {
         let bytes = stored_bytes(text, column.charset)
@@ -48,9 +51,13 @@ pub(super) fn text(column: &Text, text: &str, out: &mut String) -> Checked {
     }
     match column.padding {
         Some(' ') if text.ends_with(' ') => {
-            return Err(
-                "ends in a space, which a CHAR column drops; pass --trim, or use VARCHAR".into()
-            );
+            let remedy = match kind {
+                Kind::Plain => "pass --trim",
+                _ => "drop it with --columns 'NAME = rtrim(NAME)'",
+            };
+            return Err(format!(
+                "ends in a space, which a CHAR column drops; {remedy}, or use VARCHAR"
+            ));
         }
         Some('\0') if text.contains('\0') => {
             return Err("holds a NUL, at which a CHAR column ends; use VARCHAR".into());
@@ -60,18 +67,59 @@ pub(super) fn text(column: &Text, text: &str, out: &mut String) -> Checked {
     Ok(())
 }
 
-pub(super) fn binary(max: u64, exact: bool, field: Field<'_>, out: &mut String) -> Checked {
-    let encoded = (field.kind != Kind::Bytes).then(|| hex::encode(field.text));
-    let digits = encoded.as_deref().unwrap_or(field.text);
-    let len = digits.len() as u64 / 2;
-    if len > max || (exact && len < max) {
-        return Err(format!(
-            "is {len} bytes long, and the column holds {}{max}",
-            if exact { "exactly " } else { "" }
-        ));
+/// The digits after the `\x` or `0x` with which database clients print bytes.
+fn after_hex_prefix(text: &str) -> Option<&str> {
+    [r"\\x", r"\x", "0x", "0X"].iter().find_map(|prefix| text.strip_prefix(prefix))
+}
+
+/// Short words such as `cafe` are taken to be words.
+fn may_spell_bytes(text: &str) -> bool {
+    let digits = after_hex_prefix(text).or((text.len() >= 8).then_some(text));
+    digits.is_some_and(|digits| hex::decode(digits).is_ok())
+        || (text.ends_with('=') && BASE64_STANDARD.decode(text).is_ok())
+}
+
+impl Encoder<'_> {
+    pub(super) fn binary(
+        &self,
+        max: u64,
+        exact: bool,
+        field: Field<'_>,
+        out: &mut String,
+    ) -> Checked {
+        let (text, start) = (field.text, out.len());
+        match self.rules.binary {
+            _ if field.kind == Kind::Bytes => out.push_str(text),
+            // Only a source with a UUID type gives one as an exact value.
+            _ if field.kind == Kind::Exact
+                && text.contains('-')
+                && uuid(text, &mut String::new()).is_ok() =>
+            {
+                out.extend(text.split('-'));
+            }
+            Some(Binary::Hex) => {
+                let bytes = hex::decode(after_hex_prefix(text).unwrap_or(text));
+                *out +=
+                    &hex::encode(bytes.map_err(|fault| format!("is not hexadecimal: {fault}"))?);
+            }
+            Some(Binary::Base64) => {
+                let bytes = BASE64_STANDARD.decode(text.replace(['\r', '\n'], ""));
+                *out += &hex::encode(bytes.map_err(|fault| format!("is not Base64: {fault}"))?);
+            }
+            None if !self.is_typed && may_spell_bytes(text) => {
+                return Err("may be text, or a way to write bytes; pass --binary hex, --binary base64 or --binary text".into());
+            }
+            None | Some(Binary::Text) => *out += &hex::encode(text),
+        }
+        let len = (out.len() - start) as u64 / 2;
+        match len > max || (exact && len < max) {
+            true => Err(format!(
+                "is {len} bytes long, and the column holds {}{max}",
+                if exact { "exactly " } else { "" }
+            )),
+            false => Ok(()),
+        }
     }
-    out.push_str(digits);
-    Ok(())
 }
 
 /// A server would take another letter case for the member, and a number for a position.

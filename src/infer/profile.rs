@@ -176,7 +176,7 @@ impl Profile {
             }
             _ => self.numbers = None,
         }
-        if matches!(self.date_spelling.verdict(), Verdict::Ambiguous(_) | Verdict::Mixed(..)) {
+        if matches!(self.date_spelling.verdict(), Verdict::Ambiguous(..) | Verdict::Mixed(..)) {
             self.dates = None;
         }
         self.number_spelling = Spelling::new(options.decimal_mark.map(Reading::of_mark));

@@ -20,8 +20,27 @@ pub(super) enum Piece {
 pub(super) enum Formula {
     /// A lone literal, which can be checked like any field.
     Constant(String, Kind),
+    /// A field's folded name.
+    Rename(String),
     Expression(Vec<Piece>),
 }
+
+/// Words that are a value by themselves.
+const KEYWORDS: [&str; 13] = [
+    "true",
+    "false",
+    "default",
+    "current_date",
+    "current_time",
+    "current_timestamp",
+    "current_user",
+    "current_role",
+    "localtime",
+    "localtimestamp",
+    "utc_date",
+    "utc_time",
+    "utc_timestamp",
+];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ColumnList {
@@ -65,11 +84,20 @@ impl ColumnList {
     pub(super) fn words(&self) -> impl Iterator<Item = &str> {
         let pieces = self.formulas.iter().flat_map(|(_, formula)| match formula {
             Formula::Expression(pieces) => pieces.as_slice(),
-            Formula::Constant(..) => &[],
+            Formula::Constant(..) | Formula::Rename(_) => &[],
         });
-        pieces.filter_map(|piece| match piece {
+        let words = pieces.filter_map(|piece| match piece {
             Piece::Word { folded, .. } => Some(folded.as_str()),
             Piece::Sql(_) => None,
+        });
+        words.chain(self.renames().map(|(_, field)| field.as_str()))
+    }
+
+    /// Each column that is given a field as it is, with that field.
+    pub(super) fn renames(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.formulas.iter().filter_map(|(column, formula)| match formula {
+            Formula::Rename(field) => Some((column, field)),
+            _ => None,
         })
     }
 }
@@ -82,6 +110,12 @@ fn name(tokens: &[Token<'_>]) -> Result<String> {
     }
 }
 
+fn is_field(token: &Token<'_>) -> bool {
+    let is_value = token.text.starts_with(|c: char| c.is_ascii_digit() || c == '@')
+        || KEYWORDS.iter().any(|word| token.is(word));
+    token.class == Class::Name || (token.class == Class::Word && !is_value)
+}
+
 fn formula(tokens: &[Token<'_>]) -> Result<Formula> {
     let solid = lexer::solid(tokens);
     let text = lexer::join(tokens).trim().to_owned();
@@ -92,6 +126,10 @@ fn formula(tokens: &[Token<'_>]) -> Result<Formula> {
         }
         [only] if only.is("null") => return Ok(Formula::Constant(String::new(), Kind::Null)),
         _ if Number::parse(&text).is_some() => return Ok(Formula::Constant(text, Kind::Exact)),
+        [only] if is_field(&only) => return Ok(Formula::Rename(fold(&only.value()))),
+        [open, only, close] if open.is("(") && close.is(")") && is_field(&only) => {
+            return Ok(Formula::Rename(fold(&only.value())));
+        }
         _ => {}
     }
     let mut seen = 0_usize;

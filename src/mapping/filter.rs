@@ -17,6 +17,8 @@ pub(crate) enum Value {
     /// The plain text of a number.
     Number(String),
     Moment(DateTime),
+    /// The text of a TIME column's value.
+    Span(String),
 }
 
 #[derive(Clone, Debug)]
@@ -98,7 +100,9 @@ impl Test {
             Self::IsNull(operand) => Some(operand.value(lookup)? == Value::Null),
             Self::Like(operand, pattern) => match operand.value(lookup)? {
                 Value::Null => None,
-                Value::Text(text) | Value::Number(text) => Some(like(&text, pattern)),
+                Value::Text(text) | Value::Number(text) | Value::Span(text) => {
+                    Some(like(&text, pattern))
+                }
                 Value::Moment(moment) => Some(
                     like(&moment.strftime("%F %T%.f").to_string(), pattern)
                         || (moment == moment.start_of_day()
@@ -115,7 +119,7 @@ fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Box<Reject>> {
         Reject::of_row(format!("--where compares {} with {what}", shown(text)))
     };
     let moment = |value: &Value| match value {
-        Value::Text(text) | Value::Number(text) => {
+        Value::Text(text) | Value::Number(text) | Value::Span(text) => {
             let mut spelling = Spelling::default();
             let read = date::read(text.trim(), &mut spelling)
                 .ok()
@@ -125,6 +129,11 @@ fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Box<Reject>> {
         }
         Value::Moment(moment) => Ok(*moment),
         Value::Null => Err(refuse("NULL", "a date")),
+    };
+    let span = |value: &Value| match value {
+        Value::Text(text) | Value::Number(text) | Value::Span(text) => date::read_span(text.trim())
+            .ok_or_else(|| refuse(text, "a time; write it as 'HH:MM:SS'")),
+        Value::Moment(_) | Value::Null => Err(refuse("a date", "a time")),
     };
     fn number(text: &str) -> Option<Number<'_>> {
         Number::parse(text.trim())
@@ -138,6 +147,7 @@ fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Box<Reject>> {
             let read = |text| number(text).ok_or_else(|| refuse(text, "a number"));
             Some(read(left)?.compare(&read(right)?))
         }
+        (Value::Span(_), _) | (_, Value::Span(_)) => Some(span(left)?.cmp(&span(right)?)),
         _ => Some(moment(left)?.cmp(&moment(right)?)),
     })
 }

@@ -35,6 +35,9 @@ impl KeyIndex {
             let key = record.field(2 * position).text;
             if self.recent.get(position).is_none_or(|(recent, _)| recent != key) {
                 let entry = (key.to_owned(), self.slots.get(&fold(key)).copied());
+                if entry.1.is_none() && super::is_delete_flag(&fold(key)) {
+                    return Err(Fault::Unknown(key));
+                }
                 match self.recent.get_mut(position) {
                     Some(recent) => *recent = entry,
                     None => self.recent.push(entry),

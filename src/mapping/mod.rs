@@ -70,6 +70,12 @@ impl Mapper {
         {
             return Err(Error::usage(format!("--columns names `{name}` twice")));
         }
+        let named = positions.iter().chain(list.formulas.iter().map(|(name, _)| name));
+        named
+            .map(String::as_str)
+            .chain(list.words())
+            .try_for_each(|name| refuse_delete_flag(name, table))
+            .map_err(Error::usage)?;
         for (name, _) in &list.formulas {
             if table.column_named(name).is_none_or(|index| table.columns[index].generated) {
                 return Err(Error::usage(format!("--columns computes {}", unknown(name, table))));
@@ -77,6 +83,10 @@ impl Mapper {
         }
         let filter = options.filter.as_deref().map(Filter::parse).transpose()?;
         Ok(Self { list, filter, ignore_unknown: options.ignore_unknown, file_column, positions })
+    }
+
+    pub(crate) fn renames(&self, column: &str) -> bool {
+        self.list.renames().any(|(renamed, _)| renamed == column)
     }
 
     fn filter_names(&self) -> impl Iterator<Item = &String> {
@@ -112,6 +122,7 @@ impl Mapper {
                 for name in hidden
                     .map(|column| &column.folded_name)
                     .chain(self.filter_names().filter(|name| !is_computed(name)))
+                    .chain(self.list.renames().map(|(_, field)| field))
                 {
                     if !all.contains(name) {
                         all.push(name.clone());
@@ -120,6 +131,7 @@ impl Mapper {
                 return Ok(all.into_iter().map(Some).collect());
             }
         };
+        given.iter().try_for_each(|name| refuse_delete_flag(name, table))?;
         let by_name = self.positions.iter().all(|name| given.contains(name));
         if listed && given.len() == self.positions.len() {
             if by_name && given != self.positions && matches!(names, Names::Header(_)) {
@@ -183,6 +195,14 @@ impl Mapper {
     ) -> Result<Mapping<'a>, String> {
         let slots = self.slots(names, table)?;
         let slot = |name: &str| slots.iter().position(|slot| slot.as_deref() == Some(name));
+        if let Some((column, field)) = self.list.renames().find(|(_, field)| slot(field).is_none())
+        {
+            let nearest = suggestion(field, slots.iter().flatten().map(String::as_str));
+            return Err(format!(
+                "--columns gives `{column}` the field {}, which the input lacks{nearest}",
+                shown(field)
+            ));
+        }
         let part = |piece: &Piece| match piece {
             Piece::Word { folded, text } => {
                 slot(folded).map_or(Part::Sql(text.clone()), Part::Field)
@@ -192,6 +212,9 @@ impl Mapper {
         let origin =
             |name: &str| match self.list.formulas.iter().find(|(computed, _)| computed == name) {
                 Some((_, Formula::Constant(text, kind))) => Origin::Constant(text.clone(), *kind),
+                Some((_, Formula::Rename(field))) => {
+                    slot(field).map_or(Origin::Absent, Origin::Field)
+                }
                 Some((_, Formula::Expression(pieces))) => {
                     Origin::Computed(pieces.iter().map(part).collect())
                 }
@@ -249,6 +272,20 @@ impl Mapper {
     }
 }
 
+/// Stream Load deletes the rows that have one of these set. INSERT would store them as live.
+fn refuse_delete_flag(folded_name: &str, table: &Table) -> Result<(), String> {
+    match is_delete_flag(folded_name) && table.column_named(folded_name).is_none() {
+        true => Err(format!(
+            "the field `{folded_name}` marks rows to delete, which rowferry cannot do; delete those rows with SQL, and take them and the field out of the input"
+        )),
+        false => Ok(()),
+    }
+}
+
+fn is_delete_flag(folded_name: &str) -> bool {
+    matches!(folded_name, "__op" | "__doris_delete_sign__")
+}
+
 fn file_column(name: &str, table: &Table) -> Result<usize> {
     match table.column_named(name).filter(|index| !table.columns[*index].generated) {
         Some(index) if matches!(table.columns[index].ty, Type::Text(_)) => Ok(index),
@@ -290,7 +327,9 @@ impl Mapping<'_> {
         if record.keyed {
             return self.keys.bind(record, self.mapper.ignore_unknown).map_err(|fault| {
                 Reject::of_row(match fault {
-                    keys::Fault::Unknown(key) => self.mapper.unknown_field(&fold(key), self.table),
+                    keys::Fault::Unknown(key) => refuse_delete_flag(&fold(key), self.table)
+                        .err()
+                        .unwrap_or_else(|| self.mapper.unknown_field(&fold(key), self.table)),
                     keys::Fault::Repeated(key) => format!("the key {} appears twice", shown(key)),
                     keys::Fault::NothingKnown => format!(
                         "has no key that names a column of {}; see --json-root and --json-paths",

@@ -1,11 +1,13 @@
 //! CSV and its relatives: finds the shape, then turns lines into records.
 
+use memchr::memmem;
+
 use super::sniff::Sample;
 use super::split::{Cells, Cut, Style};
 use super::window::{Window, line_ends};
-use super::{Expected, Layout, NOT_UTF8, Names, Source, standard_csv};
+use super::{Expected, Input, Layout, NOT_UTF8, Names, Source, standard_csv};
 use crate::error::{Error, Result};
-use crate::options::{Options, Spaces};
+use crate::options::{Options, Quote, Spaces};
 use crate::record::{Halt, Kind, Record, Sink, Span};
 
 /// One split record, blank or not.
@@ -34,6 +36,10 @@ pub(super) fn open<'a>(
         };
     let sample = sample(&mut window, options, delimiters, expected)?;
     let line_of = |offset: usize| window.line + line_ends(&window.rest()[..offset]);
+    let doubts_quotes = options.quote == Quote::Usual;
+    if doubts_quotes && sample.is_single_quoted() {
+        return Err(window.fault(r#"its fields look to be in single quotes; pass --quote "'" if so, or --quote '"' if those are data"#));
+    }
     let header = sample.header(options.header, expected).map_err(|(index, reason)| {
         let row = &sample.rows[index];
         let is_text = std::str::from_utf8(&window.rest()[row.start..row.end]).is_ok();
@@ -45,7 +51,20 @@ pub(super) fn open<'a>(
         format!("fields separated by {:?}", String::from_utf8_lossy(&style.delimiter));
     description += if style.spaced { " and a space" } else { "" };
     let mut layout = Layout::new(Names::Positions, "");
-    let mut shape = Shape::default();
+    // Only where a comma or a semicolon parts the fields is quoting a matter of course.
+    let is_seldom_quoted = doubts_quotes && !matches!(&style.delimiter[..], b"," | b";");
+    let mut shape = Shape {
+        input: window.input,
+        width: 0,
+        spare: 0,
+        header: Vec::new(),
+        unquoted: is_seldom_quoted.then(|| style.delimiter.clone()),
+        passed_over: 0,
+        seen_data: false,
+        blanks: 0..0,
+        ended_in_cr: false,
+        doubled_ends: 0,
+    };
     match header {
         Some(index) => {
             let row = &sample.rows[index];
@@ -58,7 +77,8 @@ pub(super) fn open<'a>(
                 .max(sample.ends_in_delimiter(index + 1, shape.width).into());
             let names: Vec<String> =
                 row.cells[..shape.width].iter().map(|(name, _)| name.clone()).collect();
-            shape.header = (shape.width > 1).then(|| names.concat());
+            shape.header.extend(names.iter().filter(|_| shape.width > 1).cloned());
+            shape.ended_in_cr = raw.ends_with(b"\r");
             shape.passed_over = layout.line - window.line;
             layout.names = Names::Header(names);
             description += &format!(", header on line {}", layout.line);
@@ -72,7 +92,9 @@ pub(super) fn open<'a>(
         }
     }
     description += if shape.spare > 0 { ", a delimiter ends each line" } else { "" };
-    let layout = Layout { preamble, description, semicolons: style.delimiter == b";", ..layout };
+    let is_guessed = style.spaced || shape.passed_over > 0;
+    let layout =
+        Layout { preamble, is_guessed, description, semicolons: style.delimiter == b";", ..layout };
     let style = sample.style;
     let scan = move |sink: &mut Sink<'_>| {
         let mut each_line = |line: Line<'_>| shape.pass(line, sink);
@@ -176,23 +198,54 @@ pub(super) fn scan_any_style(
 }
 
 /// What is part of the file's shape rather than of its data.
-#[derive(Default)]
-struct Shape {
+struct Shape<'a> {
+    input: &'a Input,
     width: usize,
     /// How many empty fields may follow the last column.
     spare: usize,
-    /// The header's cells end to end, to know it when files have been joined.
-    header: Option<String>,
+    /// The header's cells, to know it when files have been joined.
+    header: Vec<String>,
+    /// The delimiter, if quotes may well be data in this file.
+    unquoted: Option<Vec<u8>>,
     passed_over: u64,
     seen_data: bool,
     /// In a file of one column: blank lines that are data if another row follows.
     blanks: std::ops::Range<u64>,
+    /// A file that went through text mode twice ends each line in CR CR LF, which is one line end.
+    ended_in_cr: bool,
+    doubled_ends: u64,
 }
 
-impl Shape {
+impl Shape<'_> {
+    /// Whether a record's quotes span lines that would each be a whole row without them.
+    fn may_swallow_rows(&self, raw: &[u8]) -> bool {
+        let Some(delimiter) = self.unquoted.as_ref().filter(|_| self.width > 1) else {
+            return false;
+        };
+        let lines =
+            || raw.split(|byte| matches!(byte, b'\n' | b'\r')).filter(|line| !line.is_empty());
+        let is_row = |line| {
+            (self.width..=self.width + self.spare)
+                .contains(&(memmem::find_iter(line, delimiter).count() + 1))
+        };
+        lines().nth(1).is_some() && lines().all(is_row)
+    }
+
     #[inline]
     fn pass(&mut self, line: Line<'_>, sink: &mut Sink<'_>) -> Result<(), Halt> {
         let Line { bytes, mut spans, raw, number } = line;
+        if std::mem::replace(&mut self.ended_in_cr, raw.ends_with(b"\r")) && raw == b"\r\n" {
+            self.doubled_ends += 1;
+            return Ok(());
+        }
+        let number = number - self.doubled_ends;
+        if self.unquoted.is_some()
+            && spans.iter().any(|span| span.kind() == Kind::Quoted)
+            && self.may_swallow_rows(raw)
+        {
+            let reason = r#"a quote opens here, and takes in lines that could each be a row; pass --quote none if quotes are data, or --quote '"' if that is one field"#;
+            return Err(self.input.fault(number, reason).into());
+        }
         let is_blank = match self.width {
             1 if spans.len() == 1 => bytes.is_empty(),
             _ => bytes.iter().all(|byte| matches!(byte, b' ' | b'\t')),
@@ -226,15 +279,15 @@ impl Shape {
                 (text, spans) = (columns, &spans[..self.width]);
             }
         }
-        if self.header.as_deref() == Some(text.trim_start_matches('\u{feff}'))
-            && spans.len() == self.width
-        {
+        let record = Record { text, spans, line: number, raw, ..Record::default() };
+        let cells = record.fields().map(|field| field.text.trim_start_matches('\u{feff}'));
+        if spans.len() == self.header.len() && cells.eq(&self.header) {
             return sink(&Record::unreadable(
                 number,
                 raw,
                 "repeats the header; load joined files one by one",
             ));
         }
-        sink(&Record { text, spans, line: number, raw, keyed: false, fault: None })
+        sink(&record)
     }
 }

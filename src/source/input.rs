@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::Printing;
 use crate::error::{Error, Result};
 use crate::options::Format;
 
@@ -39,7 +40,7 @@ enum Origin {
     Path(PathBuf),
     Bytes(File),
     JsonLines(File),
-    Records(File, Vec<String>),
+    Records(File, Vec<(String, Printing)>),
 }
 
 impl Input {
@@ -105,7 +106,7 @@ impl Input {
     pub(super) fn records(
         name: String,
         spool: BufWriter<File>,
-        names: Vec<String>,
+        columns: Vec<(String, Printing)>,
     ) -> Result<Self> {
         let (file, size) = finish(spool)?;
         Ok(Self {
@@ -113,7 +114,7 @@ impl Input {
             name,
             naming: Naming::Query,
             size,
-            origin: Origin::Records(file, names),
+            origin: Origin::Records(file, columns),
         })
     }
 
@@ -176,9 +177,9 @@ impl Input {
         }
     }
 
-    pub(super) fn spooled_names(&self) -> Option<&[String]> {
+    pub(super) fn spooled_columns(&self) -> Option<&[(String, Printing)]> {
         match &self.origin {
-            Origin::Records(_, names) => Some(names),
+            Origin::Records(_, columns) => Some(columns),
             _ => None,
         }
     }

@@ -40,6 +40,14 @@ pub(super) fn open<'a>(
     Source { layout: Layout::new(names, "JSON"), scan: Box::new(scan) }
 }
 
+/// Python writes NaN and Infinity as bare words, which the parser only calls unexpected.
+fn broken(reason: &str, text: &[u8]) -> String {
+    let mut values = text.split(|byte| b":,[]}".contains(byte)).map(<[u8]>::trim_ascii);
+    let is_bare_float = values.any(|it| matches!(it, b"NaN" | b"Infinity" | b"-Infinity"));
+    let advice = "; JSON has no NaN or Infinity, so write null or a string";
+    format!("broken JSON: {reason}{}", if is_bare_float { advice } else { "" })
+}
+
 /// Follows brackets and strings, chunk by chunk, to the end of one value.
 #[derive(Default)]
 struct Extent {
@@ -125,7 +133,7 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn broken(&self, reason: &str, lines_on: u64) -> Error {
-        self.window.input.fault(self.window.line + lines_on, format!("broken JSON: {reason}"))
+        self.window.input.fault(self.window.line + lines_on, broken(reason, self.window.rest()))
     }
 
     /// The next byte that is not white space.
@@ -313,7 +321,7 @@ impl Reader<'_> {
             Ok(keyed) => sink(&Record { keyed, raw, ..self.fields.record(line) }),
             Err(Fault::Content(reason)) => sink(&Record::unreadable(line, raw, &reason)),
             Err(Fault::Syntax(reason, _)) => {
-                sink(&Record::unreadable(line, raw, &format!("broken JSON: {reason}")))
+                sink(&Record::unreadable(line, raw, &broken(&reason, raw)))
             }
         }
     }

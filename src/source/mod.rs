@@ -1,10 +1,9 @@
 //! Bytes to records. A source knows no target; it is only told what a header might look like.
 
 #[cfg(feature = "columnar")]
-mod arrow_value;
-#[cfg(feature = "columnar")]
 mod columnar;
 mod delimited;
+mod end_mark;
 mod growing;
 mod input;
 mod json;
@@ -44,6 +43,16 @@ pub(crate) enum Names {
     Keys,
 }
 
+/// How far a server's text for a column of a query can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Printing {
+    Exact,
+    /// A sketch, such as a bitmap, comes as NULL or as bytes of the server's own.
+    Escaped,
+    /// As `Escaped`, and the strings inside a list come with no escapes.
+    Loose,
+}
+
 /// What was settled about an input before its first record.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Layout {
@@ -55,6 +64,12 @@ pub(crate) struct Layout {
     pub(crate) encoding: &'static Encoding,
     pub(crate) has_bom: bool,
     pub(crate) semicolons: bool,
+    /// The source tells bytes from text.
+    pub(crate) is_typed: bool,
+    /// For each field of a query.
+    pub(crate) printing: Vec<Printing>,
+    /// Spaces or lines were dropped on a guess.
+    pub(crate) is_guessed: bool,
     /// Something in it, such as a header or a schema, shows that it is whole even with no record.
     is_declared: bool,
     /// For the summary: "CSV separated by ';', header on line 3".
@@ -70,6 +85,9 @@ impl Layout {
             encoding: UTF_8,
             has_bom: false,
             semicolons: false,
+            is_typed: false,
+            printing: Vec::new(),
+            is_guessed: false,
             is_declared: true,
             description: description.into(),
         }
@@ -142,8 +160,8 @@ impl<'a> Opener<'a> {
         expected: Option<&dyn Expected>,
     ) -> Result<Source<'s>> {
         let mut file = input.open()?;
-        if let Some(names) = input.spooled_names() {
-            return Ok(spool::open(file, names, &self.bytes_read));
+        if let Some(columns) = input.spooled_columns() {
+            return Ok(spool::open(file, columns, &self.bytes_read));
         }
         let mut magic = Vec::new();
         let read = (&mut file).take(16).read_to_end(&mut magic).and_then(|_| file.rewind());

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::Input;
 use super::spool::Spool;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::progress::Hooks;
 
 /// A query whose rows are to be copied.
@@ -21,12 +21,14 @@ pub struct Query {
     pub sql: String,
     /// Values for the `?` marks, always taken as data.
     pub params: Vec<String>,
+    /// Takes floats from a source that prints fewer digits than it keeps.
+    pub round: bool,
 }
 
 impl Query {
     /// A query without parameters.
     pub fn new(url: impl Into<String>, sql: impl Into<String>) -> Self {
-        Self { url: url.into(), password: None, sql: sql.into(), params: Vec::new() }
+        Self { url: url.into(), password: None, sql: sql.into(), params: Vec::new(), round: false }
     }
 }
 
@@ -37,6 +39,16 @@ impl fmt::Debug for Query {
             .field("params", &self.params)
             .finish_non_exhaustive()
     }
+}
+
+/// A server warns where it has cut a value short, or put NULL in its place.
+pub(crate) fn warned(warning: &str) -> Error {
+    Error::input(
+        "query",
+        format!(
+            "the source warned, so its result may not be exact: {warning}; change the query so that it does not"
+        ),
+    )
 }
 
 /// The input that holds all that `read` puts into the spool.

@@ -6,6 +6,7 @@ use super::Expected;
 use super::split::{Cells, Cut, Style};
 use crate::error::shown;
 use crate::record::{Field, Kind};
+use crate::schema::fold;
 use crate::value::number::Number;
 use crate::value::{date, spelling::Spelling};
 
@@ -51,6 +52,15 @@ impl Row {
 
     fn is_data(&self, expected: &dyn Expected) -> bool {
         self.fits(expected.positions().iter().map(String::as_str), expected).any(|fits| fits)
+    }
+
+    /// A cell that is the name of the column that it would go to, or a year in that name.
+    fn own_column_name(&self, expected: &dyn Expected) -> Option<&str> {
+        let is_like = |(text, name): &(&str, &String)| {
+            let is_year = text.len() >= 4 && text.bytes().all(|byte| byte.is_ascii_digit());
+            fold(text) == **name || (is_year && name.contains(text))
+        };
+        self.texts().zip(expected.positions()).find(is_like).map(|(text, _)| text)
     }
 
     /// How many cells name a column, if the row can be a header.
@@ -118,6 +128,21 @@ impl Sample {
             }
         }
         self
+    }
+
+    /// Whether every row has a field in single quotes, and none has one in the usual ones.
+    pub(super) fn is_single_quoted(&self) -> bool {
+        let has_pair = |row: &Row| {
+            let opening = row.texts().position(|text| text.starts_with('\''));
+            opening.is_some_and(|at| {
+                row.texts().skip(at).any(|text| text.len() > 1 && text.ends_with('\''))
+            })
+        };
+        // A header may have no quotes.
+        let data = self.rows.get(usize::from(self.rows.len() > 2)..).unwrap_or_default();
+        !data.is_empty()
+            && data.iter().all(has_pair)
+            && self.rows.iter().flat_map(|row| &row.cells).all(|(_, kind)| *kind == Kind::Plain)
     }
 
     fn usual_width(&self) -> usize {
@@ -227,7 +252,14 @@ impl Sample {
         if told == Some(true) {
             return Ok(Some(0));
         }
-        if first.is_data(expected) {
+        if let Some(name) = first.own_column_name(expected).filter(|_| first.is_data(expected)) {
+            let reason = format!(
+                "this line may be a header or data: {} is like its column's name, and other fields are like values. \
+                 Pass --no-header to load it as data, or --skip-lines 1 --no-header to load the lines after it by position",
+                shown(name)
+            );
+            return Err((0, reason));
+        } else if first.is_data(expected) {
             return Ok(None);
         }
         let (have, want) = (first.cells.len(), expected.positions().len());

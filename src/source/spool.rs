@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::window::Counted;
-use super::{Input, Layout, Names, Source};
+use super::{Input, Layout, Names, Printing, Source};
 use crate::error::{Error, Result};
 use crate::progress::{Event, Hooks};
 use crate::record::{Fields, Kind, MAX_RECORD_BYTES, Record, Sink, Span};
@@ -17,7 +17,7 @@ pub(crate) struct Spool<'a> {
     file: BufWriter<File>,
     hooks: &'a Hooks,
     rows: u64,
-    pub(crate) names: Vec<String>,
+    pub(crate) columns: Vec<(String, Printing)>,
     /// The record being built.
     pub(crate) fields: Fields,
 }
@@ -25,7 +25,7 @@ pub(crate) struct Spool<'a> {
 impl<'a> Spool<'a> {
     pub(super) fn new(hooks: &'a Hooks) -> Result<Self> {
         let file = BufWriter::new(tempfile::tempfile().map_err(Error::spool)?);
-        Ok(Self { file, hooks, rows: 0, names: Vec::new(), fields: Fields::default() })
+        Ok(Self { file, hooks, rows: 0, columns: Vec::new(), fields: Fields::default() })
     }
 
     pub(crate) fn fault(&self, reason: impl ToString) -> Error {
@@ -53,14 +53,18 @@ impl<'a> Spool<'a> {
     }
 
     pub(super) fn finish(self, name: String) -> Result<Input> {
-        Input::records(name, self.file, self.names)
+        Input::records(name, self.file, self.columns)
     }
 }
 
-pub(super) fn open<'a>(file: File, names: &'a [String], bytes_read: &Arc<AtomicU64>) -> Source<'a> {
+pub(super) fn open<'a>(
+    file: File,
+    columns: &'a [(String, Printing)],
+    bytes_read: &Arc<AtomicU64>,
+) -> Source<'a> {
     let mut reader = BufReader::new(Counted(file, Arc::clone(bytes_read)));
     let scan = move |sink: &mut Sink<'_>| {
-        let (mut spans, mut bytes) = (vec![Span::new(0, Kind::Null); names.len()], Vec::new());
+        let (mut spans, mut bytes) = (vec![Span::new(0, Kind::Null); columns.len()], Vec::new());
         let mut line = 0;
         while !reader.fill_buf().map_err(Error::spool)?.is_empty() {
             let text = read_record(&mut reader, &mut spans, &mut bytes).map_err(Error::spool)?;
@@ -69,10 +73,10 @@ pub(super) fn open<'a>(file: File, names: &'a [String], bytes_read: &Arc<AtomicU
         }
         Ok(0)
     };
-    Source {
-        layout: Layout::new(Names::Own(names.to_vec()), "a query's rows"),
-        scan: Box::new(scan),
-    }
+    let (names, printing) = columns.iter().cloned().unzip();
+    let layout =
+        Layout { is_typed: true, printing, ..Layout::new(Names::Own(names), "a query's rows") };
+    Source { layout, scan: Box::new(scan) }
 }
 
 fn read_record<'b>(

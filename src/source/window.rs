@@ -9,6 +9,7 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_rw::{DecodingReader, MalformedError};
 use memchr::{memchr2, memchr2_iter, memmem};
 
+use super::end_mark::{CTRL_Z, WithoutEndMark};
 use super::growing::WholeLines;
 use super::{Input, Opener};
 use crate::error::{Error, Result};
@@ -66,6 +67,10 @@ impl<'a> Window<'a> {
         if encoding != UTF_8 {
             let decoder = encoding.new_decoder_without_bom_handling();
             reader = Box::new(DecodingReader::new(BufReader::new(reader), decoder));
+        }
+        let marks = [&opener.options.delimiter, &opener.options.line_delimiter];
+        if !marks.into_iter().flatten().any(|mark| mark.as_bytes().contains(&CTRL_Z)) {
+            reader = Box::new(WithoutEndMark::new(reader));
         }
         if opener.options.growing {
             reader = Box::new(WholeLines::new(reader, opener.line_end()));

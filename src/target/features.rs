@@ -46,6 +46,9 @@ pub(crate) struct ValueLimits {
     pub(crate) stores_non_finite: bool,
     pub(crate) document_bytes: u64,
     pub(crate) document_depth: usize,
+    pub(crate) document_key_bytes: usize,
+    /// Its JSON parser may change the last digits of a long fraction.
+    pub(crate) misreads_long_doubles: bool,
     /// A document that is one number or word goes in through a cast, which takes no `null`.
     pub(crate) casts_lone_scalars: bool,
     /// In one array, map or struct.
@@ -57,6 +60,8 @@ impl ValueLimits {
         stores_non_finite: true,
         document_bytes: u64::MAX,
         document_depth: MAX_JSON_DEPTH,
+        document_key_bytes: usize::MAX,
+        misreads_long_doubles: false,
         casts_lone_scalars: false,
         elements: usize::MAX,
     };

@@ -4,7 +4,7 @@ use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
-use super::spelling::{Reading, Spelling};
+use super::spelling::{Guess, Reading, Spelling};
 
 /// A clock reading, and the offset that came with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -279,7 +279,7 @@ pub(crate) fn read(text: &str, spelling: &mut Spelling) -> Result<Moment, String
     if either_order && day != month {
         let reading =
             match (Date::new(year, month, day).is_ok(), Date::new(year, day, month).is_ok()) {
-                (true, true) => spelling.choose(text, Reading::DayFirst, false),
+                (true, true) => spelling.choose(text, Reading::DayFirst, Guess::Arbitrary),
                 (false, false) => Reading::DayFirst,
                 (day_first, _) => {
                     let only = if day_first { Reading::DayFirst } else { Reading::MonthFirst };
@@ -308,4 +308,14 @@ pub(crate) fn read(text: &str, spelling: &mut Spelling) -> Result<Moment, String
     let time = i8::try_from(hour).ok().and_then(|hour| Time::new(hour, minute, second, nanos).ok());
     let time = time.ok_or("has no such time of day")?;
     Ok(Moment { civil: date.to_datetime(time), offset, has_time: clock.is_some() })
+}
+
+/// A time of day or a length of time, as a TIME column holds them.
+pub(crate) fn read_span(text: &str) -> Option<SignedDuration> {
+    let unsigned = text.strip_prefix('-');
+    let clock = read_clock(unsigned.unwrap_or(text))?;
+    let seconds =
+        i64::from(clock.hour) * 3600 + i64::from(clock.minute) * 60 + i64::from(clock.second);
+    let span = SignedDuration::new(seconds, clock.nanos);
+    Some(if unsigned.is_some() { -span } else { span })
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::iter;
 
-use super::spelling::{Reading, Spelling};
+use super::spelling::{Guess, Reading, Spelling};
 
 /// A decimal number of any size, borrowed from its text.
 ///
@@ -169,6 +169,11 @@ impl<'a> Number<'a> {
         self.significant_digits() <= if single { 6 } else { 15 } && self.point.abs() < 30
     }
 
+    /// Whether even a simple parser finds the right double, in one exact step.
+    pub(crate) fn is_easy_double(&self) -> bool {
+        self.significant_digits() <= 15 && self.whole_digits() <= 15 && self.decimal_places() <= 22
+    }
+
     /// Whether a double keeps this number, whose plain text is `text`.
     pub(crate) fn fits_double(&self, text: &str) -> bool {
         self.surely_fits_float(false)
@@ -245,7 +250,9 @@ pub(crate) fn read<'a>(
     if let Some(number) = Number::parse(text) {
         let stays_plain = if dot_may_group(text) {
             !locale.semicolons
-                && spelling.choose(text, Reading::DecimalPoint, true) == Reading::DecimalPoint
+                && !locale.whole_numbers
+                && spelling.choose(text, Reading::DecimalPoint, Guess::Presumed)
+                    == Reading::DecimalPoint
         } else {
             !text.bytes().any(|byte| byte == b'.') || spelling.prove(Reading::DecimalPoint, text)
         };
@@ -268,17 +275,22 @@ fn read_local<'a>(
     };
     let fits_unlikely = delocalize(text, unlikely, scratch);
     let unlikely_is_fraction = Number::parse(scratch).is_some_and(|n| n.decimal_places() > 0);
-    let (reading, proven) = match (delocalize(text, likely, scratch), fits_unlikely) {
+    let fits_likely = delocalize(text, likely, scratch);
+    let likely_is_fraction = Number::parse(scratch).is_some_and(|n| n.decimal_places() > 0);
+    let (reading, proven) = match (fits_likely, fits_unlikely) {
         (false, false) => return Err(not_a_number(text)),
         (true, false) => (likely, true),
         (false, true) => (unlikely, true),
         (true, true) if !text.contains(['.', ',']) => (likely, false),
         (true, true)
-            if locale.whole_numbers && unlikely_is_fraction && spelling.fixed().is_none() =>
+            if locale.whole_numbers
+                && unlikely_is_fraction
+                && !likely_is_fraction
+                && spelling.fixed().is_none() =>
         {
             (likely, true)
         }
-        (true, true) => (spelling.choose(text, likely, false), false),
+        (true, true) => (spelling.choose(text, likely, Guess::Likely), false),
     };
     if proven && !spelling.prove(reading, text) {
         return Err(format!("has {}, unlike its column; see --decimal-mark", reading.name()));

@@ -118,8 +118,7 @@ fn an_account_that_may_not_create_the_ledger_loads_once_it_is_there() {
     prepare(&db);
     let url = db.limited_url(&["INSERT"], "pw");
     db.run(&format!("load t.csv --url {url}")).exits(3).says("sql/ledger.sql");
-    db.sql(include_str!("../../sql/ledger.sql"));
-    db.sql(&format!("GRANT SELECT, INSERT ON rowferry_labels TO {}", &url[8..17]));
+    db.grant_ledger(&url);
     db.run(&format!("load t.csv --url {url}")).ok();
     db.run(&format!("load t.csv --url {url}")).exits(4).says("no SELECT");
     db.run(&format!("load t.csv --url {url} --assume-loaded")).ok().says("nothing to load");

@@ -142,10 +142,10 @@ fn a_table_of_text_needs_to_be_told_about_a_header_that_names_no_column() {
 }
 
 #[test]
-fn a_cell_that_equals_a_columns_name_is_not_a_header() {
+fn a_cell_that_equals_another_columns_name_is_not_a_header() {
     assert_eq!(
-        load(&Db::mariadb(), COLUMNS, "in.csv", "1,s\n2,id\n", "").unwrap(),
-        ["1|s", "2|id"]
+        load(&Db::mariadb(), COLUMNS, "in.csv", "1,id\n2,s\n", "").unwrap(),
+        ["1|id", "2|s"]
     );
 }
 
@@ -242,9 +242,12 @@ fn the_decimal_mark_is_settled_for_a_whole_column() {
     };
     let decimals = |delimiter, cells: &[&str]| column("DECIMAL(12,3)", delimiter, cells, "");
     assert_eq!(decimals(",", &["1,234", "7.25"]).unwrap(), ["1234.000", "7.250"]);
-    assert_eq!(decimals(",", &["1,234", "7,25"]).unwrap(), ["1.234", "7.250"]);
+    assert_eq!(decimals(",", &["1,234", "7,25", "8,5"]).unwrap(), ["1.234", "7.250", "8.500"]);
     assert_eq!(decimals(",", &["1.234", "7.250"]).unwrap(), ["1.234", "7.250"]);
-    assert_eq!(decimals(",", &["1.234", "2.345,50"]).unwrap(), ["1234.000", "2345.500"]);
+    assert_eq!(
+        decimals(",", &["1.234", "2.345,50", "3,5"]).unwrap(),
+        ["1234.000", "2345.500", "3.500"]
+    );
     assert_eq!(
         decimals(";", &["1.234", "12,5", "2\u{a0}345,5"]).unwrap(),
         ["12.500", "1234.000", "2345.500"]

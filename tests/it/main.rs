@@ -1,18 +1,24 @@
 //! The integration tests, in one binary so that they link once and share one MariaDB.
 #![cfg(unix)]
 
+mod advice;
+#[cfg(feature = "columnar")]
+mod columnar;
 mod comparing;
 mod connections;
+mod copying;
 mod crashes;
 mod creating;
 mod doubts;
 mod examples;
 mod faults;
 mod formats;
+mod guessing;
 mod mapping;
 mod replacing;
 mod replay;
 mod reruns;
+mod safety;
 mod seeding;
 mod sources;
 mod stored;

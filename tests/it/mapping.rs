@@ -320,7 +320,10 @@ fn refused_records_are_kept_byte_for_byte_and_load_once_corrected() {
     let why = "is not a number; remove the unit, sign or other text beside the digits";
     assert_eq!(
         (reasons.len(), &reasons[0]),
-        (3, &json!({"file": "t.csv", "line": 4, "column": "id", "value": "1x", "why": why}))
+        (
+            3,
+            &json!({"file": "t.csv", "line": 4, "column": "id", "value": "1x", "why": why, "rejects_file": 1})
+        )
     );
     db.write(
         "bad.csv",
@@ -354,9 +357,7 @@ fn rejects_never_overwrite_an_input() {
     fs::hard_link(db.path("t.csv"), db.path("link.csv")).unwrap();
     for line in ["t.csv --rejects ./t.csv", "t.csv --rejects link.csv", "- --rejects t.csv <t.csv"]
     {
-        db.shell(&format!("rowferry load --table t {line}"))
-            .exits(2)
-            .says("would overwrite the input");
+        db.shell(&format!("rowferry load --table t {line}")).exits(2).says("which is an input");
         assert_eq!(fs::read_to_string(db.path("t.csv")).unwrap(), text);
     }
 }

@@ -12,13 +12,13 @@ use crate::support::proxy::{Mishap, Proxy};
 use crate::support::{COLUMNS, NOTHING, csv, rows};
 
 /// A table with the rows 100 and 101, and a file of 45 others.
-fn prepare(db: &Db) {
+pub(crate) fn prepare(db: &Db) {
     db.create("t", COLUMNS);
     db.sql("INSERT INTO t (id, s) VALUES (100, 'row 100'), (101, 'row 101')");
     db.write("t.csv", csv(0..45));
 }
 
-fn staging_tables(db: &Db) -> Vec<String> {
+pub(crate) fn staging_tables(db: &Db) -> Vec<String> {
     db.tables().into_iter().filter(|table| table.contains("staging")).collect()
 }
 
@@ -27,11 +27,10 @@ fn a_table_is_emptied_only_for_an_input_that_passes_its_checks() {
     for db in everywhere() {
         prepare(&db);
         db.write("bad.csv", csv(0..45) + "x,bad\n");
-        db.write("void.csv", "");
         db.write("all_bad.csv", "id,s\nx,bad\n");
-        for how in ["--truncate", "--truncate --atomic", "--clear 'DELETE FROM t WHERE id > 0'"] {
+        for how in ["--truncate", "--truncate --no-atomic", "--clear 'DELETE FROM t WHERE id > 0'"]
+        {
             db.run(&format!("load bad.csv --table t {how}")).exits(1);
-            db.run(&format!("load void.csv --table t {how}")).exits(1).says("is empty");
             db.run(&format!("load all_bad.csv --table t --max-rejects 1 {how}")).exits(1);
             db.run(&format!("load t.csv {how} --columns 's = no_such_function(s)'")).exits(3);
             assert_eq!(db.rows("t"), rows(100..102), "{how}");
@@ -41,7 +40,7 @@ fn a_table_is_emptied_only_for_an_input_that_passes_its_checks() {
 
 #[test]
 fn a_table_is_replaced_by_many_batches_one_batch_or_no_rows() {
-    for how in ["--truncate", "--truncate --atomic"] {
+    for how in ["--truncate", "--truncate --no-atomic"] {
         for db in everywhere() {
             prepare(&db);
             for ids in [0..45, 0..45, 7..9, 0..0] {
@@ -72,22 +71,6 @@ fn clear_takes_its_parameters_as_data() {
 }
 
 #[test]
-fn a_referenced_table_is_emptied_only_while_nothing_points_at_it() {
-    let db = Db::mysql();
-    db.create_keyed("t", COLUMNS);
-    db.sql("CREATE TABLE child (id BIGINT, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)");
-    db.write("t.csv", csv(0..3));
-    db.run("load t.csv --truncate").ok();
-    db.sql("INSERT INTO child VALUES (1)");
-    for how in ["--truncate", "--truncate --atomic"] {
-        db.run(&format!("load t.csv {how}"))
-            .exits(2)
-            .says("child, which references it, holds rows");
-    }
-    assert_eq!((db.rows("t"), db.rows("child")), (rows(0..3), vec!["1".into()]));
-}
-
-#[test]
 fn a_hundred_truncating_loads_from_machines_with_no_journal_each_leave_the_rows() {
     for db in local() {
         prepare(&db);
@@ -109,7 +92,8 @@ fn truncate_waits_out_a_batch_that_a_killed_run_left_behind() {
     {
         for db in every_frontend() {
             prepare(&db);
-            let line = "load t.csv --batch-rows 10 --connections 1 --truncate --timeout 1";
+            let line =
+                "load t.csv --batch-rows 10 --connections 1 --truncate --no-atomic --timeout 1";
             kill_at_insert(&db, line, 2, fault.clone());
             db.run(line).ok().says("waiting: a batch of an earlier run");
             db.settle();
@@ -153,7 +137,7 @@ fn counts_seen(db: &Db, work: impl FnOnce()) -> Vec<String> {
 fn readers_see_all_of_an_atomic_load_or_none_wherever_it_is_killed() {
     for (how, rounds, after) in [
         ("--atomic", 25, rows((0..45).chain(100..102))),
-        ("--atomic --truncate --timeout 1", 6, rows(0..45)),
+        ("--truncate --timeout 1", 6, rows(0..45)),
     ] {
         for db in local() {
             let mut rng = Rng::with_seed(30);
@@ -199,7 +183,7 @@ fn an_atomic_load_killed_while_staging_or_publishing_is_finished_by_the_rerun() 
 
 #[test]
 fn an_atomic_load_that_the_server_refuses_leaves_the_table_as_it_was() {
-    for how in ["--atomic", "--atomic --truncate"] {
+    for how in ["--atomic", "--truncate", "--clear 'DELETE FROM t WHERE id > 100'"] {
         for db in local() {
             prepare(&db);
             if db.is_mysql() {

@@ -50,8 +50,8 @@ fn a_table_takes_the_file_or_subfolder_of_its_name_in_any_format() {
         );
         db.write("f/a.jsonl", "{\"id\":1,\"s\":\"row 1\"}");
         db.write("f/b/1.csv", csv(0..2));
-        db.write("f/b/2.tsv", csv(2..4).replace(',', "\t"));
-        db.write("f/c.csv", "");
+        db.write("f/b/2024/03/2.tsv", csv(2..4).replace(',', "\t"));
+        db.write("f/c.csv", csv(0..0));
         ["f/README.md", "f/.hidden.csv", "f/notes.txt"]
             .iter()
             .for_each(|name| db.write(name, "not data"));
@@ -99,6 +99,8 @@ fn only_a_test_database_is_emptied_unasked() {
             ("latest", false),
             ("social", false),
             ("devices", false),
+            ("prod_test", false),
+            ("dev_copy_of_Live", false),
             ("ci", true),
             ("Dev", true),
             ("fixture2", true),
@@ -122,6 +124,51 @@ fn only_a_test_database_is_emptied_unasked() {
             db.run(&format!("seed f -D {name} {}", if is_disposable { "" } else { "--yes" })).ok();
             assert_eq!(db.rows(&format!("{name}.t")), rows(0..2));
         }
+    }
+}
+
+#[test]
+fn a_schema_that_could_change_another_database_is_not_run() {
+    for db in local() {
+        let other = format!("other_{}", fastrand::u32(..));
+        db.sql(&format!("CREATE DATABASE {other}"));
+        db.create(&format!("{other}.t"), COLUMNS);
+        db.sql(&format!("INSERT INTO {other}.t (id, s) VALUES (9, 'row 9')"));
+        db.write("f/t.csv", csv(0..2));
+        let own = schema(&db, &["t".into()]);
+        for statement in [
+            "USE `OTHER`; DROP TABLE t",
+            "/*!40000 DROP DATABASE IF EXISTS `OTHER`*/",
+            "CREATE OR REPLACE SCHEMA OTHER",
+            "DROP TABLE IF EXISTS nothing, OTHER . t",
+            "RENAME TABLE `OTHER`.t TO mine",
+            "CREATE TRIGGER spill AFTER INSERT ON t FOR EACH ROW INSERT INTO OTHER.t SELECT 1, 2",
+            "EXECUTE IMMEDIATE 'DROP TABLE OTHER.t'",
+        ] {
+            db.write("f/schema.sql", format!("{own}{};", statement.replace("OTHER", &other)));
+            db.run("seed f --yes").exits(1).says("schema.sql:3: seed changes only");
+            assert_eq!((db.tables(), db.rows(&format!("{other}.t"))), (vec![], rows([9])));
+        }
+        let name = &db.name;
+        db.write("f/schema.sql", format!("USE {name}; CREATE TABLE {name}.t LIKE {other}.t;"));
+        db.run("seed f").ok();
+        assert_eq!(db.rows("t"), rows(0..2));
+    }
+}
+
+#[test]
+fn a_fixture_with_nothing_in_it_stops_the_seed_before_its_schema_runs() {
+    for db in everywhere() {
+        db.write("f/schema.sql", format!("DROP TABLE IF EXISTS t; {}", schema(&db, &["t".into()])));
+        db.write("f/t/a.csv", csv(0..2));
+        db.run("seed f").ok();
+        db.write("f/t/a.csv", "\n");
+        db.run("seed f").exits(1).says("is empty");
+        std::fs::remove_file(db.path("f/t/a.csv")).unwrap();
+        db.run("seed f").exits(1).says("has no data file");
+        assert_eq!(db.rows("t"), rows(0..2));
+        db.write("f/t/s=x/a.csv", "id\n1\n");
+        db.run("seed f").exits(1).says("gives a column's value in its name");
     }
 }
 

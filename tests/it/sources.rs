@@ -205,9 +205,16 @@ fn one_table_gets_identical_rows_from_every_format_and_from_a_copy() {
         let formats =
             if cfg!(feature = "columnar") { &["jsonl", "parquet", "orc"][..] } else { &["jsonl"] };
         let files = formats.iter().map(|format| format!("load {}", all_types_file(format)));
-        let copies = sources
-            .iter()
-            .map(|source| format!("copy --from {} --query 'SELECT * FROM from_csv'", source.url));
+        let copies = sources.iter().map(|source| {
+            let (list, option) = match source.dialect {
+                rowferry::Dialect::Doris => (
+                    "id, ok, small, big, ratio, price, day, at, name, doc, CAST(tags AS JSON)",
+                    "--round",
+                ),
+                _ => ("*", ""),
+            };
+            format!("copy --from {} --query 'SELECT {list} FROM from_csv' {option}", source.url)
+        });
         for (index, line) in files.chain(copies).enumerate() {
             all_types(&db, &format!("t{index}"));
             survives_kills(&db, &format!("{line} --table t{index}"));

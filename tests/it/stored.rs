@@ -47,7 +47,7 @@ fn an_account_with_only_select_and_insert_resumes_and_voids_a_ledger_of_format_1
     let db = with_ledger(&[(A_LABELS[0], 1, "a.csv")]);
     db.sql("INSERT INTO t VALUES (1, 'a, b'), (2, NULL)");
     let url = db.limited_url(&["SELECT", "INSERT"], "pw");
-    db.sql(&format!("GRANT SELECT, INSERT ON rowferry_labels TO {}", &url[8..17]));
+    db.grant_ledger(&url);
     let load = |name: &str| db.run(&format!("load {name} -t t --null - --url {url}"));
     db.write("a.csv", A_CSV);
     db.write("b.csv", csv(10..12));
@@ -80,6 +80,23 @@ fn a_ledger_of_format_2_keeps_its_voids_and_column_digests() {
     assert_eq!(db.rows("t"), rows([0, 1, 7, 8]));
     db.write("a.csv", A_CSV);
     db.run("load a.csv -t t --null -").ok().says("loaded 3 rows");
+}
+
+/// The first release read INT96 as a clock reading and a UUID as bytes.
+#[cfg(feature = "columnar")]
+#[test]
+fn a_parquet_file_that_is_now_read_otherwise_is_still_known_by_its_receipt() {
+    let db = with_ledger(&[(
+        "rf1_6gujp2wg_uuid_flat_parque_2izlrfsrxej5o_g0_0_1_1_1_3hy56dnq03r77_18gvfcs_3hy56dnq03r77",
+        1,
+        "uuid_flat.parquet",
+    )]);
+    db.sql("DROP TABLE t; CREATE TABLE t (id INT, u BINARY(16), at DATETIME)");
+    db.sql("INSERT INTO t VALUES (1, x'123e4567e89b42d3a456426614174000', '2024-06-01 01:00:00')");
+    db.write("renamed.parquet", include_bytes!("../data/uuid_flat.parquet"));
+    db.run("load renamed.parquet -t t --timezone +08:00").exits(4).says("was loaded into");
+    db.run("load renamed.parquet -t t --timezone UTC").ok().says("was loaded as uuid_flat.parquet");
+    assert_eq!(db.rows("t").len(), 1);
 }
 
 #[test]

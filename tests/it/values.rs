@@ -273,7 +273,7 @@ fn mysqls_own_types_are_checked() {
             ("BINARY(4)", "ab", "!exactly 4"),
             ("JSON", "{bad", "!not the JSON that the column needs"),
             ("JSON", "\"[\"\"\\ud800\"\"]\"", "!not Unicode"),
-            ("POINT", "POINT(1 2)", "!ST_GeomFromText(tmp)"),
+            ("POINT", "POINT(1 2)", "!ST_GeomFromText(v)"),
         ],
     );
     cases(
@@ -327,7 +327,7 @@ fn the_warehouses_own_types_are_checked() {
                 ("JSON", "1.5", "1.5"),
                 ("JSON", "true", "true"),
                 ("JSON", &quoted(r#"{"a":1,"a":2}"#), "!the key \"a\" twice"),
-                ("JSON", "[123456789012345678901234567890]", "!would round to a double"),
+                ("JSON", "[123456789012345678901234567890]", "!would not keep exactly"),
                 (
                     "ARRAY<VARCHAR(3)>",
                     &quoted(r#"["abcdef"]"#),
@@ -351,8 +351,8 @@ fn the_warehouses_own_types_are_checked() {
                 (pair, &quoted(r#"{"X Y":"é","a":1}"#), r#"{"a":1,"x y":"é"}"#),
                 (pair, &quoted(r#"{"a":1}"#), r#"{"a":1,"x y":null}"#),
                 (pair, &quoted(r#"{"b":1}"#), "!which the struct lacks"),
-                ("BITMAP", "1", "!v = to_bitmap(tmp)"),
-                ("HLL", "x", "!v = hll_hash(tmp)"),
+                ("BITMAP", "1", "!v = to_bitmap(v)"),
+                ("HLL", "x", "!v = hll_hash(v)"),
             ],
         );
     }

@@ -28,7 +28,8 @@ const MARIADB_JSON_DEPTH: usize = 31;
 
 pub(super) fn prepare(conn: &mut Conn, dialer: &Dialer) -> Result<(), Fault> {
     if dialer.is_source {
-        return Ok(());
+        // A global limit would cut the result short without a word.
+        return query(conn, "SET sql_select_limit=18446744073709551615").map(drop);
     }
     let seconds = dialer.options.timeout.as_secs();
     let settings = format!(
@@ -51,6 +52,8 @@ impl MySql {
         let mut values = ValueLimits { stores_non_finite: false, ..ValueLimits::NONE };
         if server.dialect() == Dialect::MariaDb {
             values.document_depth = MARIADB_JSON_DEPTH;
+        } else {
+            values.misreads_long_doubles = true;
         }
         let features = Features {
             caps: Caps { usual_rows: 5_000, most_rows: u64::MAX, cells: 200_000, bytes: 2 << 20 },
@@ -112,7 +115,7 @@ impl Target for MySql {
             column.invisible = row.get("Extra").contains("INVISIBLE");
             // DEFAULT would store 0.
             if column.auto_increment {
-                column.fill_keyword = "NULL";
+                column.fill_keyword = "NULL".into();
             }
             match &mut column.ty {
                 // MariaDB's JSON is a text column with a check.

@@ -1,17 +1,20 @@
 //! PostgreSQL as a source. The server turns each value into text, which is exact for every type.
 
 use std::error::Error as StdError;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use bytes::BytesMut;
 use jiff::tz::TimeZone;
+use postgres::error::Severity;
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::{Format, IsNull, Kind as TypeKind, ToSql, Type, to_sql_checked};
 use postgres::{Config, NoTls};
 
 use crate::error::{Error, Result};
 use crate::record::{Field, Kind};
-use crate::source::query::Query;
+use crate::source::Printing;
+use crate::source::query::{self, Query};
 use crate::source::spool::Spool;
 use crate::sql::lexer::Syntax;
 use crate::sql::script::Template;
@@ -87,6 +90,12 @@ pub(crate) fn fetch(
     if let (None, Some(password)) = (config.get_password(), &query.password) {
         config.password(password);
     }
+    let (warn, warnings) = mpsc::channel();
+    config.notice_callback(move |notice| {
+        if notice.parsed_severity() == Some(Severity::Warning) {
+            _ = warn.send(notice.message().to_owned());
+        }
+    });
     let connected = config.connect_timeout(timeout.min(Duration::from_secs(15))).connect(NoTls);
     let mut client = connected.map_err(|fault| Error::Connect {
         address: "the PostgreSQL source".into(),
@@ -104,11 +113,12 @@ pub(crate) fn fetch(
     }
     let sql = template.fill(|index| format!(" ${} ", index + 1));
     let described = client.prepare(&sql).map_err(failed)?;
-    spool.names = described.columns().iter().map(|column| column.name().to_owned()).collect();
-    if spool.names.is_empty() {
+    let names = described.columns().iter().map(|column| column.name().to_owned());
+    spool.columns = names.map(|name| (name, Printing::Exact)).collect();
+    if spool.columns.is_empty() {
         return Err(Error::usage("--query returned no columns; it must be a SELECT"));
     }
-    let aliases: Vec<String> = (0..spool.names.len()).map(|index| format!("c{index}")).collect();
+    let aliases: Vec<String> = (0..spool.columns.len()).map(|index| format!("c{index}")).collect();
     let (texts, kinds): (Vec<_>, Vec<_>) = aliases
         .iter()
         .zip(described.columns())
@@ -116,6 +126,8 @@ pub(crate) fn fetch(
         .unzip();
     let wrapped = format!("SELECT {} FROM ({sql}) AS q({})", texts.join(","), aliases.join(","));
     let params = query.params.iter().take(template.marks()).map(|param| Untyped(param));
+    // Those of the login are not about the result.
+    warnings.try_iter().for_each(drop);
     let mut rows = client.query_raw(&wrapped, params).map_err(failed)?;
     while let Some(row) = rows.next().map_err(failed)? {
         for (index, kind) in kinds.iter().enumerate() {
@@ -133,5 +145,5 @@ pub(crate) fn fetch(
         }
         spool.end_record()?;
     }
-    Ok(())
+    warnings.try_recv().map_or(Ok(()), |warning| Err(query::warned(&warning)))
 }

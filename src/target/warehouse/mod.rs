@@ -63,6 +63,8 @@ impl Warehouse {
             values: ValueLimits {
                 stores_non_finite: server.info.is_doris_4,
                 document_bytes: if is_doris { MAX_WAREHOUSE_TEXT } else { u64::MAX },
+                // Doris keeps a key's length in one byte, and older versions let it wrap round.
+                document_key_bytes: if is_doris { 254 } else { usize::MAX },
                 casts_lone_scalars: !is_doris,
                 elements: MAX_EXPRESSION_CHILDREN,
                 ..ValueLimits::NONE
@@ -73,6 +75,19 @@ impl Warehouse {
             schema_file: if is_doris { "schema.doris.sql" } else { "schema.starrocks.sql" },
         };
         Self { server, features }
+    }
+
+    /// Where DEFAULT in a row of values is refused, or on older Doris stores NULL.
+    fn instead_of_default<'d>(&self, column: &Column, default: &'d str) -> Option<&'d str> {
+        let function = default.trim_end_matches(|c: char| c.is_ascii_digit() || "()".contains(c));
+        let is_any = |names: [&str; 2]| names.iter().any(|it| it.eq_ignore_ascii_case(function));
+        match self.dialect() {
+            Dialect::Doris if column.auto_increment => Some("NULL"),
+            Dialect::Doris => (column.ty.is_date()
+                && is_any(["current_timestamp", "current_date"]))
+            .then_some(default),
+            _ => (default.ends_with("()") && is_any(["uuid", "uuid_numeric"])).then_some(default),
+        }
     }
 
     /// Doris 4 prints floats to 7 and 16 digits. Within a list, any version may print fewer.
@@ -125,11 +140,8 @@ impl Target for Warehouse {
                 Model::Aggregate if has("replace_if_not_null") => Replaces::UnlessNull,
                 _ => Replaces::Never,
             };
-            // StarRocks refuses DEFAULT for these.
-            let function =
-                ["uuid()", "uuid_numeric()"].into_iter().find(|it| row.get("Default") == *it);
-            if let (Dialect::StarRocks, Some(function)) = (self.dialect(), function) {
-                column.fill_keyword = function;
+            if let Some(keyword) = self.instead_of_default(column, row.get("Default")) {
+                column.fill_keyword = keyword.to_owned();
             }
             self.refine_type(&mut column.ty, false);
         };

@@ -28,6 +28,10 @@ pub(crate) fn prepare(
     // A global limit would cut a result short without a word.
     set_if_known(conn, "sql_select_limit=9223372036854775807")?;
     if dialer.is_source {
+        if server.dialect == Dialect::Doris {
+            set_if_known(conn, "default_order_by_limit=-1")?;
+            server.is_doris_4 = ask(conn, "SELECT @@enable_strict_cast")?.is_none();
+        }
         // Parameters go in as literals, so backslashes must be escapes.
         return query(conn, "SET sql_mode='ONLY_FULL_GROUP_BY'").map(drop);
     }

@@ -66,7 +66,7 @@ impl Server {
             let mut column = Column::new(row.get("Field"), row.get("Type"), ty, nullable);
             column.auto_increment = definition.column_has(&column.folded_name, "auto_increment");
             column.generated = definition.column_has(&column.folded_name, "as");
-            column.fill_keyword = "DEFAULT";
+            column.fill_keyword = "DEFAULT".into();
             refine(&mut column, row);
             let constant = definition.constant_default(&column.folded_name);
             // DEFAULT fails on a frontend's column that declares none, so that one gets NULL.

@@ -7,15 +7,20 @@ use mysql::consts::ColumnType;
 use mysql::prelude::{Protocol, Queryable};
 use mysql::{Column, QueryResult, Value};
 
-use super::{ConnectOptions, Dialer, Fault, quote};
+use super::{ConnectOptions, Dialer, Fault, Row, quote};
 use crate::error::{Error, Result};
 use crate::record::{Field, Fields, Kind};
-use crate::source::query::Query;
+use crate::source::Printing;
+use crate::source::query::{self, Query};
 use crate::source::spool::Spool;
 use crate::sql::lexer::Syntax;
 use crate::sql::script::Template;
-use crate::target::Features;
-use crate::value::{date, spelling::Spelling};
+use crate::target::detect::ServerInfo;
+use crate::target::{Dialect, Features};
+use crate::value::{date, json, number::Number, spelling::Spelling};
+
+/// Warnings of old syntax, which say nothing of the result.
+const DEPRECATIONS: [&str; 2] = ["1287", "1681"];
 
 fn failed(fault: impl Into<Fault>) -> Error {
     fault.into().during("read the source")
@@ -28,25 +33,56 @@ pub(crate) fn fetch(query: &Query, target: &Features, spool: &mut Spool<'_>) -> 
     let mut session = Dialer::for_source(source, target.zone.clone())?.session();
     let template = Template::parse("--query", &query.sql, Syntax::Backslashes, &query.params)?;
     let (conn, server) = session.open().map_err(failed)?;
-    let zone = server.zone.clone();
+    let server = server.clone();
     if server.dialect.is_warehouse() {
-        return drain(
-            conn.query_iter(quote::filled(&template, &query.params)).map_err(failed)?,
-            None,
-            spool,
-        );
+        let result = conn.query_iter(quote::filled(&template, &query.params)).map_err(failed)?;
+        drain(result, &server, query.round, spool)?;
+    } else {
+        // The text protocol prints a FLOAT to six digits; the binary one keeps them all.
+        let params: Vec<Value> =
+            query.params.iter().take(template.marks()).map(Value::from).collect();
+        let result = conn.exec_iter(template.fill(|_| "?".into()), params).map_err(failed)?;
+        drain(result, &server, query.round, spool)?;
     }
-    // The text protocol prints a FLOAT to six digits; the binary one keeps them all.
-    let params: Vec<Value> = query.params.iter().take(template.marks()).map(Value::from).collect();
-    let result = conn.exec_iter(template.fill(|_| "?".into()), params).map_err(failed)?;
-    let has_instants = result.columns().as_ref().iter().any(is_instant);
-    if has_instants && zone.is_none() && target.zone.is_some() {
-        std::mem::forget(result);
-        return Err(Error::usage(
-            "the source's time zone is unknown, so its TIMESTAMP values cannot be placed; pass --timezone UTC",
-        ));
+    if conn.warnings() == 0 {
+        return Ok(());
     }
-    drain(result, zone.as_ref(), spool)
+    let warnings = session.query("SHOW WARNINGS").map_err(failed)?;
+    let is_grave =
+        |it: &Row<'_>| it.get("Level") != "Note" && !DEPRECATIONS.contains(&it.get("Code"));
+    warnings.iter().find(is_grave).map_or(Ok(()), |it| Err(query::warned(it.get("Message"))))
+}
+
+/// Fails if the column's values cannot be had exactly.
+fn printing(column: &Column, server: &ServerInfo, round: bool) -> Result<Printing> {
+    let (name, ty) = (column.name_str(), column.column_type());
+    let is_float = matches!(ty, ColumnType::MYSQL_TYPE_FLOAT | ColumnType::MYSQL_TYPE_DOUBLE);
+    Ok(match server.dialect {
+        Dialect::Doris if is_float && server.is_doris_4 && !round => {
+            return Err(Error::input(
+                "query",
+                format!(
+                    "Doris 4 prints `{name}` with fewer digits than it keeps; pass --round to copy it so"
+                ),
+            ));
+        }
+        Dialect::Doris if ty != ColumnType::MYSQL_TYPE_JSON => Printing::Loose,
+        Dialect::Doris | Dialect::StarRocks => Printing::Escaped,
+        _ if is_instant(column) && server.zone.is_none() => {
+            return Err(Error::usage(format!(
+                "the source does not name its time zone, so `{name}` cannot be placed in time; pass --timezone UTC"
+            )));
+        }
+        _ => Printing::Exact,
+    })
+}
+
+/// Whether a document, as a server printed it, has a number with a fraction or an exponent.
+fn has_fraction(document: &str) -> bool {
+    let mut values = json::elements(document).unwrap_or_default();
+    values.extend(json::members(document).into_iter().flatten().map(|(_, value)| value));
+    values.into_iter().any(has_fraction)
+        || (Number::parse(document).is_some() && document.contains(['.', 'e', 'E']))
 }
 
 fn is_instant(column: &Column) -> bool {
@@ -58,19 +94,33 @@ fn is_instant(column: &Column) -> bool {
 
 fn drain(
     mut result: QueryResult<'_, '_, '_, impl Protocol>,
-    zone: Option<&TimeZone>,
+    server: &ServerInfo,
+    round: bool,
     spool: &mut Spool<'_>,
 ) -> Result<()> {
     let columns = result.columns().as_ref().to_vec();
     if columns.is_empty() {
         return Err(Error::usage("--query returned no result set; it must be a SELECT"));
     }
-    spool.names = columns.iter().map(|column| column.name_str().into_owned()).collect();
-    let copied = result.by_ref().try_for_each(|row| {
-        for (value, column) in row.map_err(failed)?.unwrap().into_iter().zip(&columns) {
-            push(&mut spool.fields, value, column, zone).map_err(|reason| spool.fault(reason))?;
-        }
-        spool.end_record()
+    let zone = server.zone.as_ref().filter(|_| !server.dialect.is_warehouse());
+    let rounds_documents = server.dialect == Dialect::Doris && !server.is_doris_4 && !round;
+    let described =
+        |column: &Column| Ok((column.name_str().into_owned(), printing(column, server, round)?));
+    let copied = columns.iter().map(described).collect::<Result<_>>().and_then(|described| {
+        spool.columns = described;
+        result.by_ref().try_for_each(|row| {
+            for (value, column) in row.map_err(failed)?.unwrap().into_iter().zip(&columns) {
+                let start = spool.fields.text.len();
+                push(&mut spool.fields, value, column, zone).map_err(|reason| spool.fault(reason))?;
+                if rounds_documents
+                    && column.column_type() == ColumnType::MYSQL_TYPE_JSON
+                    && has_fraction(&spool.fields.text[start..])
+                {
+                    return Err(spool.fault("this Doris prints the fractions in a document to 15 digits; pass --round to copy them so"));
+                }
+            }
+            spool.end_record()
+        })
     });
     if copied.is_err() {
         // Dropping the result would read every remaining row first.

@@ -53,7 +53,7 @@ pub(crate) fn write_rows(
             match cell.kind {
                 CellKind::Value => value(&column.ty, cell.text, out),
                 CellKind::Null => out.push_str("NULL"),
-                CellKind::Default | CellKind::Generated => out.push_str(column.fill_keyword),
+                CellKind::Default | CellKind::Generated => out.push_str(&column.fill_keyword),
                 CellKind::Expression => write_expression(cell, out),
             }
             out.push(',');

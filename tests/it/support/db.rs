@@ -243,6 +243,14 @@ impl Db {
         format!("mysql://{user}:{password}@127.0.0.1:{}/{database}", self.port)
     }
 
+    /// Lets the account of a `limited_url` keep receipts, where the server holds them.
+    pub(crate) fn grant_ledger(&self, url: &str) {
+        if self.is_mysql() {
+            self.sql(include_str!("../../../sql/ledger.sql"));
+            self.sql(&format!("GRANT SELECT, INSERT ON rowferry_labels TO {}", &url[8..17]));
+        }
+    }
+
     pub(crate) fn url_through(&self, port: u16) -> String {
         format!("mysql://root@127.0.0.1:{port}/{}", self.name)
     }

@@ -63,14 +63,23 @@ impl Daemon {
     }
 
     pub(crate) fn mariadb(options: &str) -> Self {
+        Self::mariadb_with("", &format!("--default-time-zone=+00:00 {options}"))
+    }
+
+    /// `zone` is a value for `TZ`, of which the server then knows only the abbreviation.
+    pub(crate) fn mariadb_in_system_zone(zone: &str) -> Self {
+        Self::mariadb_with(&format!("TZ={zone}"), "")
+    }
+
+    fn mariadb_with(environment: &str, options: &str) -> Self {
         let common = r#"--no-defaults --datadir="$D/data" --tmpdir="$D" --user="$(id -un)""#;
         Self::start(
             &format!(
                 "mariadb-install-db {common} --auth-root-authentication-method=normal --skip-test-db"
             ),
             &format!(
-                r#"mariadbd {common} --bind-address=127.0.0.1 --port="$P" --socket="$D/socket" --character-set-server=utf8mb4 \
-                   --default-time-zone=+00:00 --max-connections=1000 {options}"#
+                r#"{environment} mariadbd {common} --bind-address=127.0.0.1 --port="$P" --socket="$D/socket" --character-set-server=utf8mb4 \
+                   --max-connections=1000 {options}"#
             ),
             |port| mysql::Conn::new(connect_options(port, None)).is_ok(),
         )

@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use super::cast::Trouble;
-use super::select::evaluate;
+use super::select::{evaluate, now};
 use super::session::Session;
 use super::state::{Name, Status, Transaction, Write};
 use super::syntax::{Expr, Parser};
@@ -149,9 +149,12 @@ impl Session {
                 return Err(self.runtime_error(1064, "HY000", "constant value is null"));
             }
             Some("uuid()") => Value::Text(format!("{:032x}", fastrand::u128(..))),
-            Some(now) if now.starts_with("CURRENT_TIMESTAMP") => {
-                Value::Text(jiff::Timestamp::now().strftime("%F %T").to_string())
+            // Doris 2.0 casts the default's text, and 2.1 finds no default for an id.
+            Some(text) if text.starts_with("CURRENT_TIMESTAMP") && is_listed && self.is_old() => {
+                Value::Null
             }
+            None if column.auto_increment && is_listed && self.is_old() => return Err(missing()),
+            Some(text) if text.starts_with("CURRENT_TIMESTAMP") => now(),
             Some(text) => Value::Text(text.into()),
             None if column.auto_increment || column.generated => Value::Null,
             None if column.nullable

@@ -6,7 +6,11 @@ use super::cast::{Caster, decimal};
 use super::syntax::Expr;
 use super::table::Table;
 use super::value::{Type, Value};
-use super::wire::Answer;
+use super::wire::{Answer, TEXT};
+
+pub(crate) fn now() -> Value {
+    Value::Text(jiff::Timestamp::now().strftime("%F %T").to_string())
+}
 
 /// The error is the name of a function or column that does not exist.
 pub(crate) fn evaluate(expr: Expr, caster: Caster) -> Result<Value, String> {
@@ -33,6 +37,7 @@ pub(crate) fn evaluate(expr: Expr, caster: Caster) -> Result<Value, String> {
             ("map", flat) => {
                 Value::Map(flat.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect())
             }
+            ("current_timestamp", _) => now(),
             ("uuid", _) => Value::Text(format!("{:032x}", fastrand::u128(..))),
             ("concat" | "upper", values) if values.contains(&Value::Null) => Value::Null,
             ("concat", values) => Value::Text(values.iter().map(Value::text).collect()),
@@ -46,6 +51,7 @@ pub(crate) fn evaluate(expr: Expr, caster: Caster) -> Result<Value, String> {
             _ if caster.is_doris => return Err(format!("Can not found function '{name}'")),
             _ => return Err(format!("No matching function with signature: {name}")),
         },
+        Expr::Column(name) if name.eq_ignore_ascii_case("current_timestamp") => now(),
         Expr::Column(name) => return Err(format!("Unknown column '{name}'")),
         Expr::Default => return Err("DEFAULT inside an expression".into()),
     })
@@ -120,23 +126,33 @@ pub(crate) fn select(
         .filter(|row| test.as_ref().is_none_or(|test| test(row)))
         .take(limit)
         .collect();
-    let columns: Vec<usize> = match &items[..] {
+    let of_table = |at: usize| (table.columns[at].name.clone(), at, table.columns[at].ty.clone());
+    let selected = |item: &Expr| match item {
+        Expr::Cast(inner, ty) => column_of(inner, table).map(|at| (of_table(at).0, at, ty.clone())),
+        _ => column_of(item, table).map(of_table),
+    };
+    let columns: Vec<(String, usize, Type)> = match &items[..] {
         [Expr::Call(name, _)] if name == "count" => {
             return Ok(Answer::table("n", vec![vec![Some(rows.len().to_string())]]));
         }
         [Expr::Literal(constant)] => {
             return Ok(Answer::table("1", vec![vec![Some(constant.text())]; rows.len()]));
         }
-        [Expr::Column(all)] if all == "*" => (0..table.columns.len()).collect(),
-        _ => items.iter().map(|item| column_of(item, table)).collect::<Result<_, _>>()?,
+        [Expr::Column(all)] if all == "*" => (0..table.columns.len()).map(of_table).collect(),
+        _ => items.iter().map(selected).collect::<Result<_, _>>()?,
+    };
+    let code = |ty: &Type| match ty {
+        Type::Float => 4,
+        Type::Double => 5,
+        Type::Other("json" | "variant") if caster.is_doris => 245,
+        _ => TEXT,
+    };
+    // The one cast that is simulated is that of a list to JSON, which prints as the list does.
+    let cells = |row: &&Vec<Value>| {
+        columns.iter().map(|(_, at, _)| row[*at].show(&table.columns[*at].ty)).collect()
     };
     Ok(Answer::Rows {
-        columns: columns.iter().map(|column| table.columns[*column].name.clone()).collect(),
-        rows: rows
-            .iter()
-            .map(|row| {
-                columns.iter().map(|column| row[*column].show(&table.columns[*column].ty)).collect()
-            })
-            .collect(),
+        columns: columns.iter().map(|(name, _, ty)| (name.clone(), code(ty))).collect(),
+        rows: rows.iter().map(cells).collect(),
     })
 }

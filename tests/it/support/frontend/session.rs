@@ -13,7 +13,7 @@ use super::{Cluster, Personality};
 const COMMON: &str = "time_zone=Etc/UTC system_time_zone=Etc/UTC sql_mode=ONLY_FULL_GROUP_BY wait_timeout=28800 autocommit=1 enable_insert_strict=1 insert_timeout=14400 sql_select_limit=9223372036854775807";
 const OLD_DORIS: &str = "version=5.7.99 max_allowed_packet=1048576 query_timeout=900 enable_sql_cache=0 enable_unique_key_partial_update=0";
 const DORIS: &str = "version=5.7.99 max_allowed_packet=16777216 query_timeout=900 enable_sql_cache=1 enable_unique_key_partial_update=0 \
-    insert_max_filter_ratio=1 enable_insert_value_auto_cast=1 enable_strict_cast=0 group_commit=off_mode insert_visible_timeout_ms=60000";
+    insert_max_filter_ratio=1 enable_insert_value_auto_cast=1 enable_strict_cast=0 default_order_by_limit=-1 group_commit=off_mode insert_visible_timeout_ms=60000";
 const STARROCKS: &str = "version=8.0.33 version_comment=main-0000000 max_allowed_packet=33554432 query_timeout=300 insert_max_filter_ratio=0.0 parse_tokens_limit=3500000 tx_visible_wait_timeout=10";
 
 pub(crate) struct Session {

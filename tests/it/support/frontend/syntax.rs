@@ -153,6 +153,7 @@ impl Parser {
     pub(crate) fn scalar(&mut self) -> Parsed<String> {
         match self.next()? {
             Token::Word(text) | Token::Text(text) | Token::Number(text) => Ok(text),
+            Token::Sign("-") => Ok(format!("-{}", self.scalar()?)),
             other => Err(format!("{other:?} where a value belongs")),
         }
     }

@@ -8,9 +8,19 @@ const NONCE: &[u8; 20] = b"0123456789abcdefghij";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Answer {
-    Done { affected: usize, warnings: u16, info: String },
-    Rows { columns: Vec<String>, rows: Vec<Vec<Option<Vec<u8>>>> },
+    Done {
+        affected: usize,
+        warnings: u16,
+        info: String,
+    },
+    /// Each column has the protocol's code for its type.
+    Rows {
+        columns: Vec<(String, u8)>,
+        rows: Vec<Vec<Option<Vec<u8>>>>,
+    },
 }
+
+pub(crate) const TEXT: u8 = 0xfd;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Refusal {
@@ -30,7 +40,11 @@ impl Answer {
             .into_iter()
             .map(|row| row.into_iter().map(|cell| cell.map(String::into_bytes)).collect());
         Self::Rows {
-            columns: columns.split(' ').map(|name| name.replace('+', " ")).collect(),
+            columns: columns
+                .split(' ')
+                .map(|name| name.replace('+', " "))
+                .map(|name| (name, TEXT))
+                .collect(),
             rows: rows.collect(),
         }
     }
@@ -191,12 +205,12 @@ impl Wire {
             Ok(Answer::Rows { columns, rows }) => {
                 put_length(&mut packet, columns.len());
                 self.queue(&packet);
-                for name in columns {
+                for (name, code) in columns {
                     packet.clear();
                     ["def", "", "", "", name, name]
                         .iter()
                         .for_each(|part| put_bytes(&mut packet, part.as_bytes()));
-                    packet.extend([12, 33, 0, 255, 0, 0, 0, 0xfd, 0, 0, 0, 0, 0]);
+                    packet.extend([12, 33, 0, 255, 0, 0, 0, *code, 0, 0, 0, 0, 0]);
                     self.queue(&packet);
                 }
                 self.queue(&END);

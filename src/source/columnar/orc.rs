@@ -1,0 +1,129 @@
+//! Opens an ORC file. Its footers are also read here, for what the library does not pass on.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::Read as _;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use orc_rust::compression::{Compression, Decompressor};
+use orc_rust::proto::r#type::Kind;
+use orc_rust::proto::{self, CalendarKind, CompressionKind, Footer, PostScript, StripeFooter};
+use orc_rust::reader::ChunkReader;
+use orc_rust::reader::metadata::read_metadata;
+use orc_rust::statistics::{ColumnStatistics, TypeStatistics};
+use orc_rust::{ArrowReaderBuilder, TimestampPrecision};
+use prost::Message;
+
+use super::meaning::{GREGORIAN, Meaning, WriterZone};
+use super::{BYTES_PER_VALUE, Batches, Read, rows_per_batch};
+use crate::record::MAX_RECORD_BYTES;
+
+const CUT_SHORT: &str = "it is cut short, or is not ORC";
+
+/// The library names a file's compression only once it has accepted the footer, and panics on a
+/// root that is no struct. So it is shown this postscript after an empty footer.
+fn compression_of(script: &PostScript) -> Read<Option<Compression>> {
+    let root = proto::Type { kind: Some(Kind::Struct.into()), ..proto::Type::default() };
+    let mut tail = Footer { types: vec![root], ..Footer::default() }.encode_to_vec();
+    if script.compression() != CompressionKind::None {
+        // The header of a block that is stored as it is.
+        tail.splice(..0, [u8::try_from(tail.len() * 2 + 1)?, 0, 0]);
+    }
+    let script = PostScript {
+        footer_length: Some(tail.len() as u64),
+        metadata_length: Some(0),
+        ..script.clone()
+    };
+    tail.extend(script.encode_to_vec());
+    tail.push(u8::try_from(script.encoded_len())?);
+    Ok(read_metadata(&mut Bytes::from(tail))?.compression())
+}
+
+/// The message that takes `len` bytes before `end`.
+fn message<M: Message + Default>(
+    file: &File,
+    (end, len): (u64, u64),
+    compression: Option<Compression>,
+) -> Read<M> {
+    let start = end.checked_sub(len).filter(|_| end <= file.len()).ok_or(CUT_SHORT)?;
+    let mut bytes = Vec::new();
+    let stream = Decompressor::new(file.get_bytes(start, len)?, compression, Vec::new());
+    stream.take(MAX_RECORD_BYTES as u64).read_to_end(&mut bytes)?;
+    Ok(M::decode(&bytes[..])?)
+}
+
+fn writer_zone(file: &File, footer: &Footer, compression: Option<Compression>) -> Read<WriterZone> {
+    let mut names = BTreeSet::new();
+    for stripe in
+        footer.stripes.iter().filter(|_| footer.types.iter().any(|ty| ty.kind() == Kind::Timestamp))
+    {
+        let lengths = [stripe.index_length(), stripe.data_length(), stripe.footer_length()];
+        let end = lengths.into_iter().fold(stripe.offset(), u64::saturating_add);
+        let own: StripeFooter = message(file, (end, stripe.footer_length()), compression)?;
+        names.insert(own.writer_timezone.unwrap_or_else(|| "UTC".to_owned()));
+    }
+    let late = Timestamp::from_second(4_102_444_800)?;
+    let is_steady = |name: &String| {
+        name == "UTC"
+            || name == "GMT"
+            || TimeZone::get(name).is_ok_and(|zone| zone.following(late).next().is_none())
+    };
+    Ok(match names.first().filter(|_| names.len() == 1).map(|name| TimeZone::get(name)) {
+        _ if names.iter().all(is_steady) => WriterZone::Steady,
+        Some(Ok(zone)) => WriterZone::Changing(zone),
+        _ => WriterZone::Unknown,
+    })
+}
+
+fn decoded_bytes(column: &ColumnStatistics) -> u64 {
+    let own = match column.type_statistics() {
+        Some(TypeStatistics::String { sum, .. } | TypeStatistics::Binary { sum }) => {
+            sum.unsigned_abs()
+        }
+        _ => 0,
+    };
+    own.max(column.number_of_values().saturating_mul(BYTES_PER_VALUE))
+}
+
+/// Nanoseconds end in 2262. And orc-rust 0.9 misreads the fractions that some writers give
+/// times before 1970, which in microseconds is an error rather than a wrong time.
+fn suits_nanos(column: &ColumnStatistics) -> bool {
+    match column.type_statistics() {
+        Some(TypeStatistics::Timestamp { min, max, min_utc, max_utc }) => {
+            *min.max(min_utc) > 86_400_000 && *max.max(max_utc) < 9_000_000_000_000
+        }
+        _ => true,
+    }
+}
+
+pub(super) fn open(file: File) -> Read<Batches> {
+    let size = file.len();
+    let script_end = size.checked_sub(1).ok_or(CUT_SHORT)?;
+    let script_len = u64::from(file.get_bytes(script_end, 1)?[0]);
+    let script: PostScript = message(&file, (script_end, script_len), None)?;
+    let compression = compression_of(&script)?;
+    let footer: Footer =
+        message(&file, (script_end - script_len, script.footer_length()), compression)?;
+    if footer.types.first().is_none_or(|root| root.kind() != Kind::Struct) {
+        return Err("its rows are single values, and not structs of named columns".into());
+    }
+    let meaning = Meaning {
+        julian_before: (footer.calendar() == CalendarKind::JulianGregorian).then_some(GREGORIAN),
+        writer_zone: writer_zone(&file, &footer, compression)?,
+        ..Meaning::default()
+    };
+    let rows =
+        footer.stripes.iter().map(|stripe| stripe.number_of_rows()).fold(0, u64::saturating_add);
+    let builder = ArrowReaderBuilder::try_new(file)?;
+    let statistics = builder.file_metadata().column_file_statistics();
+    let decoded = statistics.iter().map(decoded_bytes).fold(0, u64::saturating_add);
+    let precision = match !statistics.is_empty() && statistics.iter().all(suits_nanos) {
+        true => TimestampPrecision::Nanosecond,
+        false => TimestampPrecision::Microsecond,
+    };
+    let batch_rows = rows_per_batch(decoded.max(size) / rows.max(1))?;
+    let reader = builder.with_timestamp_precision(precision).with_batch_size(batch_rows).build();
+    Ok(Batches { reader: Box::new(reader), in_nanos: None, rows, meaning })
+}
