@@ -18,6 +18,7 @@
 
 mod check;
 mod compare;
+mod doctor;
 mod encode;
 mod error;
 mod infer;
@@ -40,6 +41,7 @@ mod status;
 mod target;
 mod value;
 
+pub use crate::doctor::{Diagnosis, Finding, Verdict};
 pub use crate::error::Error;
 pub use crate::loader::{Loader, LoaderBuilder, ddl};
 pub use crate::options::{Binary, Clear, Format, OnDuplicate, Options, Quote, Rerun, Spaces};

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use crate::check::InputSet;
+use crate::doctor::{self, Diagnosis};
 use crate::error::{Error, Result};
 use crate::infer::Profiles;
 use crate::load::{self, Job};
@@ -84,8 +85,7 @@ impl Loader {
                     Job::check(set, store, &mut trial).map(drop)
                 })
                 .inspect_err(|_| *report = trial)?;
-                self.target.catalog().create(&design)?;
-                report.note(format!("created the table: {}", design.ddl));
+                report.note(format!("created the table: {}", self.target.create(&design)?));
             }
             self.on_table(self.describe_target(name)?, inputs, options, |set, store| {
                 load::load(set, store, report)
@@ -168,6 +168,11 @@ impl Loader {
         status::of_database(&*self.target, state_dir)
     }
 
+    /// Tries the promises on this server, in scratch tables of its own that it drops again.
+    pub fn doctor(&self) -> Result<Diagnosis> {
+        doctor::examine(&*self.target, &self.hooks)
+    }
+
     /// A CREATE TABLE for this server that holds every value of the inputs.
     pub fn ddl(
         &self,
@@ -175,7 +180,7 @@ impl Loader {
         inputs: &[Input],
         options: &Options,
     ) -> Result<String> {
-        Ok(self.design(&table.into(), inputs, options)?.ddl)
+        Ok(self.design(&table.into(), inputs, options)?.choices.remove(0))
     }
 
     fn describe_target(&self, name: &TableName) -> Result<Table> {
@@ -253,7 +258,7 @@ pub fn ddl(
 ) -> Result<String> {
     options.validate()?;
     let draft = Profiles::read(inputs, options, false, &Hooks::default())?.draft()?;
-    Ok(target::design(dialect, &table.into(), &draft)?.ddl)
+    Ok(target::design(dialect, &table.into(), &draft)?.choices.remove(0))
 }
 
 impl fmt::Debug for Loader {

@@ -22,6 +22,9 @@ pub struct Options {
     pub quote: Quote,
     /// An ASCII character that escapes the next one, as in database dumps. Default: none.
     pub escape: Option<u8>,
+    /// As in Stream Load, an escape only protects what follows it, so `\n` is an `n`. By default
+    /// it is a line feed, as in a MySQL dump.
+    pub plain_escapes: bool,
     /// Whether there is a header row. Default: found with the help of the table.
     pub header: Option<bool>,
     /// Lines to pass over at the start of each file.

@@ -50,6 +50,8 @@ pub enum Event<'a> {
     },
     /// The load is waiting, for this reason.
     Waiting(&'a str),
+    /// The server lacks something that keeps a load safe, such as TLS or a lock.
+    Warning(&'a str),
 }
 
 pub(crate) type Observer = dyn Fn(Event<'_>) + Send + Sync;

@@ -116,6 +116,8 @@ pub(crate) struct Column {
     pub(crate) auto_increment: bool,
     pub(crate) generated: bool,
     pub(crate) invisible: bool,
+    /// It can be written, but not selected.
+    pub(crate) write_only: bool,
     pub(crate) replaces: Replaces,
 }
 
@@ -132,6 +134,7 @@ impl Column {
             auto_increment: false,
             generated: false,
             invisible: false,
+            write_only: false,
             replaces: Replaces::Never,
         }
     }

@@ -6,7 +6,7 @@ use std::cmp::{Ordering, Reverse};
 use rustc_hash::FxHashSet;
 
 use crate::encode::{Cell, CellKind, identity};
-use crate::schema::{Table, Type, Zone};
+use crate::schema::{Column, Table, Type, Zone};
 
 /// All lists of one condition together. Servers limit the size of an expression.
 const LISTED_VALUES: usize = 8_000;
@@ -83,7 +83,8 @@ fn weight(text: &str) -> usize {
 
 impl ColumnValues {
     pub(super) fn new(table: &Table) -> Self {
-        let values = |ty: &Type| {
+        let values = |column: &Column| {
+            let ty = &column.ty;
             let scale = match ty {
                 Type::Integer { .. } => Scale::Integer,
                 Type::DateTime { zone: Zone::Offset, .. } => Scale::None,
@@ -97,7 +98,8 @@ impl ColumnValues {
                 || matches!(ty, Type::Decimal(digits) if digits.precision <= 28);
             Values {
                 is_plain: identity::is_plain(ty),
-                is_comparable: !matches!(ty, Type::Variant { .. } | Type::Opaque { .. }),
+                is_comparable: !column.write_only
+                    && !matches!(ty, Type::Variant { .. } | Type::Opaque { .. }),
                 is_rounded: false,
                 has_null: false,
                 has_known: false,
@@ -107,7 +109,7 @@ impl ColumnValues {
                 list: is_listed.then(FxHashSet::default),
             }
         };
-        let columns = table.columns.iter().map(|column| values(&column.ty)).collect();
+        let columns = table.columns.iter().map(values).collect();
         Self { columns, listed_bytes: 0, scratch: String::new() }
     }
 

@@ -36,6 +36,8 @@ pub(super) struct KeyTracker<'a> {
     id: Option<usize>,
     generates_ids: bool,
     updates: bool,
+    /// The first row whose primary key may be too long for the server.
+    pub(super) long_key: Option<Place>,
     value: String,
     order: Order,
 }
@@ -64,6 +66,7 @@ impl<'a> KeyTracker<'a> {
             supplied: vec![true; if keys_matter { table.keys.len() } else { 0 }],
             id: table.columns.iter().position(|column| column.auto_increment),
             generates_ids: false,
+            long_key: None,
             updates: on_duplicate == OnDuplicate::Update,
             value: String::new(),
             order: Order { merges, ..Order::default() },
@@ -112,6 +115,12 @@ impl<'a> KeyTracker<'a> {
                     }
                 }
                 self.value.push('\0');
+            }
+            // Each part ends in a NUL here.
+            if self.value.len().saturating_sub(1) > self.features.usual_key_bytes
+                && self.table.model == Model::Primary
+            {
+                self.long_key.get_or_insert(place);
             }
             if !self.repeats.add(index, &self.value, place)? {
                 return Ok(false);

@@ -136,6 +136,21 @@ impl InputSet<'_> {
                         report.note(format!("the refused records are in {}", path.display()));
                     }
                     self.judge(report)?;
+                    if let Some((input, line)) = pass.keys.long_key {
+                        let most = self.features.usual_key_bytes;
+                        let warning = format!(
+                            "{}:{line}: the primary key is over {most} bytes, which the server refuses unless its primary_key_limit_size was raised",
+                            self.inputs[input]
+                        );
+                        report.warnings.push(warning);
+                    }
+                    if self.encoder.mapper.has_expressions()
+                        && !self.features.has_strict_expressions
+                    {
+                        let warning =
+                            "this server stores NULL where an expression of --columns fails";
+                        report.warnings.push(warning.into());
+                    }
                     let order = pass.keys.finish(self.inputs)?;
                     return Ok(self.conclude(surveys, pass.values, order));
                 }

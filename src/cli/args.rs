@@ -21,7 +21,7 @@ Examples:
 
 Exit status:
   0    every accepted row is in the table and can be read
-  1    the input was refused, or verify found rows missing
+  1    the input was refused, or verify or doctor found a fault
   2    wrong usage
   3    connection or server failure; the same command resumes
   4    a rerun needs a decision
@@ -152,6 +152,11 @@ pub(super) enum Command {
         reading: Reading,
         #[command(flatten)]
         values: Values,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Try the promises on your server, in scratch tables that are dropped again
+    Doctor {
         #[command(flatten)]
         common: Common,
     },

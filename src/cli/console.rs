@@ -72,6 +72,7 @@ impl Console {
 
     pub(super) fn show(&self, event: Event<'_>) {
         match event {
+            Event::Warning(warning) => self.say(&format!("WARNING: {warning}")),
             _ if self.output.quiet => {}
             Event::Fetching { rows } => self.advance("fetching", rows, 0, 0),
             Event::Comparing { rows } => self.advance("comparing", rows, 0, 0),

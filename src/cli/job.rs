@@ -53,6 +53,28 @@ pub(super) fn read(path: &Path) -> Result<Job, Error> {
         .map_err(|reason| Error::Usage(format!("{}: {reason}", path.display())))
 }
 
+/// Keys that only tune a backend, or say what is found anyway.
+const TUNING: [&str; 9] = [
+    "load_mem_limit",
+    "exec_mem_limit",
+    "send_batch_parallelism",
+    "load_to_single_tablet",
+    "memtable_on_sink_node",
+    "enable_profile",
+    "comment",
+    "compress_type",
+    "compression",
+];
+
+/// With how many lines Doris passes over: it does not read the names in them.
+fn format(name: &str) -> Result<(Format, u64), Error> {
+    match name.to_lowercase().as_str() {
+        "csv_with_names" => Ok((Format::Csv, 1)),
+        "csv_with_names_and_types" => Ok((Format::Csv, 2)),
+        name => Ok((name.parse()?, 0)),
+    }
+}
+
 fn target(url: &str) -> Result<(Vec<Host>, TableName), &'static str> {
     let rest = url.strip_prefix("http://").or(url.strip_prefix("https://")).unwrap_or_default();
     let [host, "api", database, table, "_stream_load"] =
@@ -77,11 +99,16 @@ fn parse(text: &str) -> Result<Job, String> {
     let table;
     (connection.hosts, table) = keys.read("url", target)?.ok_or("`url` is missing")?;
     connection.port = keys.read("query_port", str::parse)?;
-    (connection.user, connection.password, connection.timezone) =
-        (keys.text("user"), keys.text("password"), keys.text("timezone"));
+    (connection.user, connection.password, connection.timezone) = (
+        keys.text("user"),
+        keys.text("password"),
+        keys.text("timezone").or(keys.text("time_zone")),
+    );
     connection.timeout = keys.read("timeout", values::duration)?.unwrap_or(connection.timeout);
 
-    let format = keys.read("format", str::parse::<Format>)?.unwrap_or(Format::Csv);
+    let (format, header_lines) = keys.read("format", format)?.unwrap_or((Format::Csv, 0));
+    let skipped = keys.read("skip_header", str::parse)?.or(keys.read("skip_lines", str::parse)?);
+    let is_quoted = keys.switch("trim_double_quotes")?;
     let line_delimiter = keys
         .read("line_delimiter", values::delimiter)?
         .or(keys.read("row_delimiter", values::delimiter)?);
@@ -92,10 +119,15 @@ fn parse(text: &str) -> Result<Job, String> {
         ),
         // Stream Load's default, but without leaving the CR of a CRLF in the last field.
         line_delimiter: line_delimiter.filter(|delimiter| delimiter != "\n"),
-        quote: keys.read("enclose", values::quote)?.unwrap_or(Quote::None),
+        quote: keys.read("enclose", values::quote)?.unwrap_or(if is_quoted {
+            Quote::Byte(b'"')
+        } else {
+            Quote::None
+        }),
         escape: keys.read("escape", values::character)?,
+        plain_escapes: true,
         header: Some(false),
-        skip_lines: keys.read("skip_header", str::parse)?.unwrap_or(0),
+        skip_lines: if header_lines > 0 { header_lines } else { skipped.unwrap_or(0) },
         spaces: if keys.switch("trim_space")? { Spaces::Trim } else { Spaces::Keep },
         json_root: keys.text("json_root").filter(|_| format == Format::Json),
         json_paths: keys
@@ -112,10 +144,20 @@ fn parse(text: &str) -> Result<Job, String> {
     };
     let file = keys.text("file_path").ok_or("`file_path` is missing")?.into();
     // Arrays are always read row by row and at any size, and a bad value never becomes NULL.
-    for key in ["strip_outer_array", "ignore_json_size", "strict_mode"] {
+    for key in [
+        "strip_outer_array",
+        "read_json_by_line",
+        "ignore_json_size",
+        "fuzzy_parse",
+        "num_as_string",
+        "strict_mode",
+    ] {
         keys.switch(key)?;
     }
-    keys.text("load_mem_limit");
+    TUNING.into_iter().for_each(|key| drop(keys.text(key)));
+    if keys.text("merge_type").is_some_and(|kind| !kind.eq_ignore_ascii_case("append")) {
+        return Err("`merge_type` deletes rows, which rowferry cannot do".into());
+    }
     match keys.0.keys().next() {
         Some(unknown) => Err(format!("the key {unknown:?} is not one that rowferry knows")),
         None => Ok(Job { connection, table, file, options }),

@@ -2,6 +2,7 @@
 
 mod args;
 mod console;
+mod diagnosis;
 mod job;
 mod login;
 mod option_file;
@@ -19,6 +20,7 @@ use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use rowferry::{
     ConnectOptions, Consent, Error, Failure, Input, Loader, Options, Query, Report, TableName,
+    Verdict,
 };
 
 use self::args::{Cli, Command, Common, Files, Output, Reruns};
@@ -27,6 +29,11 @@ use self::console::{Console, print};
 const WRONG_USAGE: u8 = 2;
 const OTHER_FAILURE: u8 = 3;
 const INTERRUPTED: u8 = 130;
+
+/// `doctor` has said all that there is to say.
+#[derive(Debug, thiserror::Error)]
+#[error("a check failed")]
+struct Unhealthy;
 
 /// Returns the exit status.
 pub(crate) fn run(args: impl Iterator<Item = OsString>) -> u8 {
@@ -41,6 +48,9 @@ pub(crate) fn run(args: impl Iterator<Item = OsString>) -> u8 {
     let console = Arc::new(Console::new(output_of(&command)));
     let Err(error) = execute(command, &console) else { return 0 };
     console.end_progress();
+    if error.is::<Unhealthy>() {
+        return 1;
+    }
     let failure = error.downcast_ref::<Failure>();
     let reports: Vec<Report> = failure.iter().map(|failure| (*failure.report).clone()).collect();
     reports.iter().for_each(|report| summary::details(&console, report, false));
@@ -90,6 +100,7 @@ fn output_of(command: &Command) -> Output {
             load.common.output
         }
         Command::Status { common, .. }
+        | Command::Doctor { common }
         | Command::Verify { common, .. }
         | Command::Seed { common, .. }
         | Command::Ddl { common, .. } => common.output,
@@ -296,6 +307,15 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
             } else {
                 format!("{ddl};\n")
             })
+        }
+        Command::Doctor { common } => {
+            let diagnosis = Link::open(&common, None, console)?.guarded()?.doctor()?;
+            console.end_progress();
+            show(&match common.output.json {
+                true => format!("{}\n", diagnosis::as_json(&diagnosis)),
+                false => diagnosis::as_text(&diagnosis),
+            })?;
+            if diagnosis.count(Verdict::Fails) == 0 { Ok(()) } else { Err(Unhealthy.into()) }
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();

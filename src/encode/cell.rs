@@ -4,6 +4,7 @@ use super::{CellKind, Rules};
 use crate::record::{Field, Kind};
 use crate::schema::{Column, Type};
 use crate::value::date_format::DateFormat;
+use crate::value::json;
 use crate::value::spelling::{Reading, Spelling};
 
 /// Why a value was refused. It reads on from the value: `"1.239" has 3 decimal places`.
@@ -140,10 +141,18 @@ impl<'a> Encoder<'a> {
                 super::text::address::<std::net::Ipv6Addr>("an IPv6 address", bare().text, out)
             }
             Type::Uuid => super::text::uuid(bare().text, out),
+            Type::Json { .. } | Type::Variant { .. } | Type::Array(_) | Type::Map(..) | Type::Struct(_)
+                if self.is_typed && let Some(text) = json::with_quoted_keys(field.text) =>
+            {
+                self.value(ty, Field::new(&text, field.kind), out)
+            }
             Type::Json { .. } | Type::Variant { .. } => self.document(ty, field, out),
             Type::Array(element) => self.array(element, field.text, out),
             Type::Map(key, value) => self.map(key, value, field.text, out),
             Type::Struct(fields) => self.structure(fields, field.text, out),
+            Type::Opaque { function: "" } => Err(
+                "cannot be stored, since the server's words for this type cannot be read; a struct's field names must hold no , : or '".into(),
+            ),
             Type::Opaque { function } => Err(format!(
                 "cannot be stored as it is; compute the column, as in --columns '{0} = {function}({0})'",
                 self.column.name

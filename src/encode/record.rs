@@ -84,7 +84,7 @@ impl<'a> RowEncoder<'a> {
         for (column, origin) in table.columns.iter().zip(&mapping.origins) {
             let name = &column.folded_name;
             if let Origin::Field(slot) = origin {
-                check_printed(column, layout.printing.get(*slot).copied())
+                check_printed(column, layout.query_columns.get(*slot).map(|it| it.printing))
                     .map_err(|reason| input.fault(1, reason))?;
             }
             targets.extend(match origin {
@@ -99,7 +99,7 @@ impl<'a> RowEncoder<'a> {
                 Origin::Constant(text, _) => Some(format!("{name}\0={text}")),
                 Origin::Computed(parts) => {
                     Some(parts.iter().fold(format!("{name}\0("), |text, part| match part {
-                        Part::Sql(sql) => text + sql.trim(),
+                        Part::Sql(sql) | Part::Text(sql) => text + sql.trim(),
                         Part::Field(slot) => format!("{text}\0{}", mapping.slot_name(*slot)),
                     }))
                 }
@@ -246,6 +246,7 @@ fn write_expression<'r>(
     for part in parts {
         let term = match part {
             Part::Sql(sql) => Term::Sql(sql),
+            Part::Text(text) => Term::Text(text),
             Part::Field(slot) => match field_in(*slot) {
                 Field { text, kind: Kind::Bytes } => Term::Bytes(text),
                 field if field.kind == Kind::Missing || is_null_text(field, &shared.rules) => {

@@ -50,8 +50,11 @@ pub(crate) struct StoredEncoder<'a> {
 
 impl<'a> StoredEncoder<'a> {
     pub(crate) fn new(table: &'a Table, columns: &[usize]) -> Self {
-        let encoder =
-            |column: &usize| Encoder::new(&table.columns[*column], &AS_PRINTED, false, None);
+        let encoder = |column: &usize| {
+            let mut encoder = Encoder::new(&table.columns[*column], &AS_PRINTED, false, None);
+            encoder.is_typed = true;
+            encoder
+        };
         Self { encoders: columns.iter().map(encoder).collect() }
     }
 

@@ -11,7 +11,7 @@ use crate::error::{Error, Result, shown};
 use crate::mapping::columns::ColumnList;
 use crate::options::Options;
 use crate::progress::{Event, Hooks};
-use crate::record::{MAX_FIELDS, Record};
+use crate::record::{Kind, MAX_FIELDS, Record};
 use crate::schema::fold;
 use crate::source::{Input, Names, Opener};
 use crate::value::date_format::DateFormat;
@@ -53,8 +53,14 @@ impl<'a> Profiles<'a> {
         for input in inputs {
             let source = opener.open(input, None)?;
             let layout = &source.layout;
-            let is_typed = matches!(layout.names, Names::Own(_)) && options.grok.is_none();
-            let context = Context { options, semicolons: layout.semicolons, is_typed, has_zone };
+            let kinds: Vec<_> = layout.query_columns.iter().map(|column| column.kind).collect();
+            let context = Context {
+                options,
+                semicolons: layout.semicolons,
+                is_typed: layout.is_typed,
+                has_zone,
+                kinds: &kinds,
+            };
             let names = match &layout.names {
                 Names::Header(names) | Names::Own(names) if list.names.is_empty() => names.clone(),
                 Names::Header(names) | Names::Own(names)
@@ -177,10 +183,11 @@ impl<'a> Profiles<'a> {
                     .for_each(|column| self.columns[column].add(record.field(at + 1), context));
             }
         } else if record.len() == slots.len() {
-            for (field, column) in
-                record.fields().zip(slots).filter_map(|(field, slot)| Some((field, (*slot)?)))
-            {
-                self.columns[column].add(field, context);
+            for (at, mut field) in record.fields().enumerate() {
+                if let (Kind::Quoted, Some(Some(kind))) = (field.kind, context.kinds.get(at)) {
+                    field.kind = *kind;
+                }
+                slots[at].into_iter().for_each(|column| self.columns[column].add(field, context));
             }
         }
         Ok(())

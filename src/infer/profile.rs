@@ -23,6 +23,8 @@ pub(super) struct Context<'a> {
     pub(super) is_typed: bool,
     /// The user has said what to convert offsets to.
     pub(super) has_zone: bool,
+    /// For each field of a query, what its type says of its text.
+    pub(super) kinds: &'a [Option<Kind>],
 }
 
 /// Each `Option` and flag is a type that is still possible.
@@ -63,7 +65,7 @@ impl Profile {
 
     pub(super) fn add(&mut self, field: Field<'_>, context: Context<'_>) {
         let Field { text, kind } = field;
-        let is_marker = kind == Kind::Plain
+        let is_marker = matches!(kind, Kind::Plain | Kind::Exact)
             && (text == r"\N" || context.options.nulls.iter().any(|null| null == text));
         if is_marker || matches!(kind, Kind::Null | Kind::Missing) {
             return;

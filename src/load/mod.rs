@@ -24,10 +24,11 @@ use crate::error::{Error, Result};
 use crate::options::{Clear, Options};
 use crate::report::Report;
 use crate::rerun::facts::Identity;
+use crate::rerun::history::{Entry, Note};
 use crate::rerun::label::{Label, LoadId, TableTag};
 use crate::rerun::standing::landmarks;
 use crate::source::{self, Input, Naming};
-use crate::target::{Batch, Store, lock};
+use crate::target::{Batch, Outcome, Store, lock};
 
 /// Inputs that have passed their checks, and the table that they are bound for.
 pub(crate) struct Job<'a> {
@@ -74,6 +75,28 @@ pub(crate) fn load(inputs: &InputSet<'_>, store: &dyn Store, report: &mut Report
         }
         Driver::new(&job).run(report)
     })
+}
+
+/// Sends each batch a second time, as after a lost reply, and says whether the server took one again.
+pub(crate) fn is_committed_twice(
+    inputs: &InputSet<'_>,
+    store: &dyn Store,
+    report: &mut Report,
+) -> Result<bool> {
+    let (job, is_twice) = (Job::check(inputs, store, report)?, Mutex::new(false));
+    locked(store, &job.identities, report, |_| {
+        let parts = job.all_parts();
+        let loads = parts.iter().map(|(input, label)| job.note(*input, label.load)).collect();
+        store.record(Entry::Begin { at: 0, loads, partitions: None })?;
+        let sent = job.send_batches(&job.group(parts, false), None, 1, &|planned, filled| {
+            store.commit(&filled.batch).map_err(|error| error.at(job.place_of(planned)))?;
+            *lock(&is_twice) |=
+                matches!(store.commit(&filled.batch), Ok(Outcome::Committed { .. }));
+            Ok(ControlFlow::Continue(()))
+        });
+        sent.map(drop)
+    })?;
+    Ok(*lock(&is_twice))
 }
 
 fn locked(
@@ -132,6 +155,17 @@ impl<'a> Job<'a> {
             &self.checked.surveys[input].index,
             range,
         )
+    }
+
+    fn note(&self, input: usize, load: LoadId) -> Note {
+        let (identity, columns) =
+            (&self.identities[input], &self.checked.surveys[input].index.columns);
+        Note {
+            label: self.label(input, load, 0..0),
+            name: identity.name.clone(),
+            path: identity.path,
+            columns: columns.last().map(|(_, digests)| digests.clone()),
+        }
     }
 
     fn comparer(&self) -> Comparer<'_> {

@@ -156,16 +156,7 @@ impl<'a> Writer<'a> {
     /// Records the loads that are about to get receipts, and the partitions that they go into.
     fn begin(&self, steps: &[Step], look: &Look) -> Result<()> {
         let (job, store) = (self.job, self.job.store);
-        let note = |(input, step): (usize, &Step)| Note {
-            label: job.label(input, step.load, 0..0),
-            name: job.identities[input].name.clone(),
-            path: job.identities[input].path,
-            columns: job.checked.surveys[input]
-                .index
-                .columns
-                .last()
-                .map(|(_, digests)| digests.clone()),
-        };
+        let note = |(input, step): (usize, &Step)| job.note(input, step.load);
         let has_work =
             |step: &Step| step.load.again || !step.send.is_empty() || !step.found.is_empty();
         let notes: Vec<Note> =

@@ -9,6 +9,7 @@ use crate::value::number::Number;
 #[derive(Clone, Debug)]
 pub(super) enum Piece {
     Sql(String),
+    Text(String),
     /// A word that stands for a field, if there is a field of that name.
     Word {
         folded: String,
@@ -76,6 +77,46 @@ impl ColumnList {
         Ok(list)
     }
 
+    /// Puts each computed temporary field into the later expressions that use it. One that none
+    /// uses stays, to be refused as the mistyped column that it probably is.
+    pub(super) fn inline(&mut self, is_temporary: impl Fn(&str) -> bool) {
+        for at in (0..self.formulas.len()).rev() {
+            let (name, formula) = self.formulas[at].clone();
+            let word =
+                |folded: &String| Piece::Word { folded: folded.clone(), text: folded.clone() };
+            let inner = match &formula {
+                _ if !is_temporary(&name) => continue,
+                Formula::Constant(_, Kind::Null) => vec![Piece::Sql("NULL".into())],
+                Formula::Constant(text, Kind::Exact) => vec![Piece::Sql(text.clone())],
+                Formula::Constant(text, _) => vec![Piece::Text(text.clone())],
+                Formula::Rename(field) => vec![word(field)],
+                Formula::Expression(pieces) => pieces.clone(),
+            };
+            let inner =
+                [vec![Piece::Sql("(".into())], inner, vec![Piece::Sql(")".into())]].concat();
+            let mut is_used = false;
+            for (_, later) in &mut self.formulas[at + 1..] {
+                match later {
+                    Formula::Rename(field) if *field == name => {
+                        (*later, is_used) = (formula.clone(), true)
+                    }
+                    Formula::Expression(pieces) => {
+                        let is_it = |piece: &Piece| matches!(piece, Piece::Word { folded, .. } if *folded == name);
+                        is_used |= pieces.iter().any(is_it);
+                        *pieces = pieces
+                            .drain(..)
+                            .flat_map(|it| if is_it(&it) { inner.clone() } else { vec![it] })
+                            .collect();
+                    }
+                    _ => {}
+                }
+            }
+            if is_used {
+                self.formulas.remove(at);
+            }
+        }
+    }
+
     pub(crate) fn computes(&self) -> bool {
         !self.formulas.is_empty()
     }
@@ -88,7 +129,7 @@ impl ColumnList {
         });
         let words = pieces.filter_map(|piece| match piece {
             Piece::Word { folded, .. } => Some(folded.as_str()),
-            Piece::Sql(_) => None,
+            Piece::Sql(_) | Piece::Text(_) => None,
         });
         words.chain(self.renames().map(|(_, field)| field.as_str()))
     }

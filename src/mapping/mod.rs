@@ -39,6 +39,7 @@ pub(crate) enum Origin {
 #[derive(Clone, Debug)]
 pub(crate) enum Part {
     Sql(String),
+    Text(String),
     Field(usize),
 }
 
@@ -49,7 +50,8 @@ fn repeated<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<&'a Strin
 
 impl Mapper {
     pub(crate) fn new(options: &Options, table: &Table) -> Result<Self> {
-        let list = ColumnList::parse(options.columns.as_deref())?;
+        let mut list = ColumnList::parse(options.columns.as_deref())?;
+        list.inline(|name| table.column_named(name).is_none());
         let file_name = options.file_column.as_deref().map(fold);
         let file_column = file_name.as_deref().map(|name| file_column(name, table)).transpose()?;
         let positions: Vec<String> = match list.names.is_empty() {
@@ -83,6 +85,10 @@ impl Mapper {
         }
         let filter = options.filter.as_deref().map(Filter::parse).transpose()?;
         Ok(Self { list, filter, ignore_unknown: options.ignore_unknown, file_column, positions })
+    }
+
+    pub(crate) fn has_expressions(&self) -> bool {
+        self.list.formulas.iter().any(|(_, formula)| matches!(formula, Formula::Expression(_)))
     }
 
     pub(crate) fn renames(&self, column: &str) -> bool {
@@ -208,6 +214,7 @@ impl Mapper {
                 slot(folded).map_or(Part::Sql(text.clone()), Part::Field)
             }
             Piece::Sql(sql) => Part::Sql(sql.clone()),
+            Piece::Text(text) => Part::Text(text.clone()),
         };
         let origin =
             |name: &str| match self.list.formulas.iter().find(|(computed, _)| computed == name) {

@@ -142,6 +142,7 @@ fn sample(
         line_end: options.line_delimiter.clone().map(String::into_bytes),
         quote: options.quote.byte(),
         escape: options.escape.filter(|escape| Some(*escape) != options.quote.byte()),
+        plain_escapes: options.plain_escapes,
         trim: options.spaces == Spaces::Trim,
         spaced: false,
     };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::Printing;
+use super::QueryColumn;
 use crate::error::{Error, Result};
 use crate::options::Format;
 
@@ -40,7 +40,7 @@ enum Origin {
     Path(PathBuf),
     Bytes(File),
     JsonLines(File),
-    Records(File, Vec<(String, Printing)>),
+    Records(File, Vec<QueryColumn>),
 }
 
 impl Input {
@@ -106,7 +106,7 @@ impl Input {
     pub(super) fn records(
         name: String,
         spool: BufWriter<File>,
-        columns: Vec<(String, Printing)>,
+        columns: Vec<QueryColumn>,
     ) -> Result<Self> {
         let (file, size) = finish(spool)?;
         Ok(Self {
@@ -177,7 +177,7 @@ impl Input {
         }
     }
 
-    pub(super) fn spooled_columns(&self) -> Option<&[(String, Printing)]> {
+    pub(super) fn spooled_columns(&self) -> Option<&[QueryColumn]> {
         match &self.origin {
             Origin::Records(_, columns) => Some(columns),
             _ => None,

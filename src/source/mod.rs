@@ -30,7 +30,7 @@ use self::json_path::Selection;
 use self::window::Window;
 use crate::error::{Error, Result};
 use crate::options::{Format, Options};
-use crate::record::{Field, Halt, Sink};
+use crate::record::{Field, Halt, Kind, Sink};
 
 /// How an input's fields are known.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,6 +53,14 @@ pub(crate) enum Printing {
     Loose,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct QueryColumn {
+    pub(crate) name: String,
+    pub(crate) printing: Printing,
+    /// What its values are, although they come as quoted text.
+    pub(crate) kind: Option<Kind>,
+}
+
 /// What was settled about an input before its first record.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Layout {
@@ -66,8 +74,7 @@ pub(crate) struct Layout {
     pub(crate) semicolons: bool,
     /// The source tells bytes from text.
     pub(crate) is_typed: bool,
-    /// For each field of a query.
-    pub(crate) printing: Vec<Printing>,
+    pub(crate) query_columns: Vec<QueryColumn>,
     /// Spaces or lines were dropped on a guess.
     pub(crate) is_guessed: bool,
     /// Something in it, such as a header or a schema, shows that it is whole even with no record.
@@ -86,7 +93,7 @@ impl Layout {
             has_bom: false,
             semicolons: false,
             is_typed: false,
-            printing: Vec::new(),
+            query_columns: Vec::new(),
             is_guessed: false,
             is_declared: true,
             description: description.into(),

@@ -13,6 +13,7 @@ pub(super) struct Style {
     pub(super) line_end: Option<Vec<u8>>,
     pub(super) quote: Option<u8>,
     pub(super) escape: Option<u8>,
+    pub(super) plain_escapes: bool,
     pub(super) trim: bool,
     /// One space after a delimiter belongs to it.
     pub(super) spaced: bool,
@@ -114,6 +115,7 @@ impl Style {
         };
         let (byte, len) = match *input {
             [_, next, ..] if special(next) => (next, 2),
+            [_, next, ..] if self.plain_escapes && next != b'N' => (next, 2),
             [b'\\', next, ..] if unescape(next) != next => (unescape(next), 2),
             _ => (input[0], 1),
         };

@@ -8,16 +8,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use super::window::Counted;
-use super::{Input, Layout, Names, Printing, Source};
+use super::{Input, Layout, Names, QueryColumn, Source};
 use crate::error::{Error, Result};
 use crate::progress::{Event, Hooks};
 use crate::record::{Fields, Kind, MAX_RECORD_BYTES, Record, Sink, Span};
 
 pub(crate) struct Spool<'a> {
     file: BufWriter<File>,
-    hooks: &'a Hooks,
+    pub(crate) hooks: &'a Hooks,
     rows: u64,
-    pub(crate) columns: Vec<(String, Printing)>,
+    pub(crate) columns: Vec<QueryColumn>,
     /// The record being built.
     pub(crate) fields: Fields,
 }
@@ -59,7 +59,7 @@ impl<'a> Spool<'a> {
 
 pub(super) fn open<'a>(
     file: File,
-    columns: &'a [(String, Printing)],
+    columns: &'a [QueryColumn],
     bytes_read: &Arc<AtomicU64>,
 ) -> Source<'a> {
     let mut reader = BufReader::new(Counted(file, Arc::clone(bytes_read)));
@@ -73,9 +73,9 @@ pub(super) fn open<'a>(
         }
         Ok(0)
     };
-    let (names, printing) = columns.iter().cloned().unzip();
+    let names = columns.iter().map(|column| column.name.clone()).collect();
     let layout =
-        Layout { is_typed: true, printing, ..Layout::new(Names::Own(names), "a query's rows") };
+        Layout { is_typed: true, query_columns: columns.to_vec(), ..Layout::new(Names::Own(names), "a query's rows") };
     Source { layout, scan: Box::new(scan) }
 }
 

@@ -19,6 +19,7 @@ fn style(delimiter: &str) -> Style {
         escape: None,
         trim: false,
         spaced: false,
+        plain_escapes: false,
     }
 }
 

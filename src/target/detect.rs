@@ -13,11 +13,14 @@ use super::{Dialect, mysql, warehouse};
 pub(crate) struct ServerInfo {
     pub(super) dialect: Dialect,
     pub(super) version: String,
+    pub(super) comment: String,
     pub(super) max_packet: u64,
     /// The session's zone, unless the server knows it only by an abbreviation.
     pub(super) zone: Option<TimeZone>,
     /// Doris 4 stores NaN and the infinities, and prints floats with fewer digits than it keeps.
     pub(super) is_doris_4: bool,
+    /// StarRocks 2.5 drops the fraction of a second, and stores NULL for a cast that fails.
+    pub(super) is_starrocks_2: bool,
     pub(super) wording: &'static Wording,
 }
 
@@ -43,18 +46,52 @@ fn detect(conn: &mut Conn, version: &str, comment: &str) -> Result<Dialect, Faul
     })
 }
 
+/// Without a live backend, Doris refuses even the first question of a session.
+pub(super) fn is_outage(fault: &Fault) -> bool {
+    (warehouse::WORDING.is_busy)(fault)
+}
+
+/// Vendors number their builds in their own ways, and a development build is 0.0 or has no number.
+fn too_old(dialect: Dialect, comment: &str) -> Option<String> {
+    let lower = comment.to_lowercase();
+    let (rest, oldest) = match dialect {
+        Dialect::Doris => {
+            (lower.strip_prefix("doris version ")?.trim_start_matches("doris-"), [2, 0])
+        }
+        Dialect::StarRocks => (lower.trim_start_matches("starrocks version "), [2, 5]),
+        _ => return None,
+    };
+    let mut numbers = rest.split(['.', '-', ' ']).map(|part| part.parse::<u32>().ok());
+    let version = [numbers.next()??, numbers.next()??];
+    (version != [0, 0] && version < oldest).then(|| {
+        format!(
+            "it is {dialect} {}.{}, and rowferry needs {}.{} or later",
+            version[0], version[1], oldest[0], oldest[1]
+        )
+    })
+}
+
 pub(super) fn prepare(conn: &mut Conn, dialer: &Dialer) -> Result<ServerInfo, Fault> {
     let about = query(
         conn,
         "SELECT @@version, @@version_comment, @@max_allowed_packet, @@time_zone, @@system_time_zone",
     )?;
     let dialect = detect(conn, about.first(0), about.first(1))?;
+    if let Some(reason) = too_old(dialect, about.first(1)) {
+        return Err(Fault::Unreachable {
+            address: dialer.options.address(),
+            reason,
+            lasting: true,
+        });
+    }
     let mut server = ServerInfo {
         dialect,
         version: about.first(0).to_owned(),
+        comment: about.first(1).to_owned(),
         max_packet: about.first(2).parse().unwrap_or(1 << 20),
         zone: server_zone(dialect, about.first(3), about.first(4)),
         is_doris_4: false,
+        is_starrocks_2: false,
         wording: if dialect.is_warehouse() { &warehouse::WORDING } else { &mysql::WORDING },
     };
     query(conn, "SET NAMES utf8mb4")?;

@@ -20,6 +20,10 @@ pub(crate) struct Features {
     pub(crate) has_collations: bool,
     /// Generated ids follow the order in which rows arrive, and users rely on that.
     pub(crate) numbers_ids_in_order: bool,
+    /// The most bytes of a primary key, unless the cluster is set otherwise.
+    pub(crate) usual_key_bytes: usize,
+    /// An expression that fails gives an error, and not NULL.
+    pub(crate) has_strict_expressions: bool,
     pub(crate) values: ValueLimits,
     /// The session's zone, unless the server knows it only by an abbreviation.
     pub(crate) zone: Option<TimeZone>,

@@ -46,7 +46,7 @@ pub(crate) fn connect(options: ConnectOptions, hooks: Hooks) -> Result<Box<dyn T
 /// As [`Target::design`], without a server.
 pub(crate) fn design(dialect: Dialect, name: &TableName, draft: &Draft) -> Result<Design> {
     match dialect.is_warehouse() {
-        true => warehouse::ddl::design(dialect, name, draft, 1),
+        true => warehouse::ddl::design(dialect, name, draft, &[Some(1)]),
         false => mysql::ddl::design(dialect, name, draft),
     }
 }
@@ -68,7 +68,8 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub(crate) struct Design {
-    pub(crate) ddl: String,
+    /// The statement, then any that will do where the cluster is too small for it.
+    pub(crate) choices: Vec<String>,
     /// The table as it will be, so that the input can be checked before it is made.
     pub(crate) table: Table,
 }
@@ -87,7 +88,6 @@ pub(crate) trait Catalog {
     fn tables(&self, database: &str) -> Result<Vec<String>>;
     /// `None` if the account may not look.
     fn holds_rows(&self, name: &TableName) -> Result<Option<bool>>;
-    fn create(&self, design: &Design) -> Result<()>;
     /// Runs a schema's statements, each with its line. What exists already is passed over.
     fn run_schema(&self, path: &Path, statements: &[(usize, String)]) -> Result<()>;
 }
@@ -99,10 +99,38 @@ pub(crate) trait Target: Send + Sync + std::fmt::Debug {
     fn catalog(&self) -> &dyn Catalog;
     fn describe(&self, name: &TableName) -> Result<Table>;
     fn design(&self, name: &TableName, draft: &Draft) -> Result<Design>;
+    /// Returns the statement that made it.
+    fn create(&self, design: &Design) -> Result<String>;
     /// A table's receipts, without waiting for a load that is running.
     fn history(&self, name: &TableName, state_dir: Option<&Path>) -> Result<History>;
     /// Sends nothing yet, so the table need not exist.
     fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Result<Box<dyn Store + 'a>>;
+
+    fn version(&self) -> String;
+    /// The account's privileges, without any secret.
+    fn grants(&self) -> Vec<String>;
+    fn specimens(&self) -> Vec<Specimen>;
+    /// Makes a table of an `id` and a `v` of this type. Its name starts with [`SCRATCH_PREFIX`].
+    fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch>;
+    /// Also drops whatever a load into it has made.
+    fn drop_scratch(&self, name: &TableName) -> Result<()>;
+}
+
+/// A load into such a table touches no table that others use.
+pub(crate) const SCRATCH_PREFIX: &str = "rowferry_doctor_";
+
+/// A type that a server may have, and values that it must keep, as a CSV file would give them.
+#[derive(Clone, Copy)]
+pub(crate) struct Specimen {
+    pub(crate) ty: &'static str,
+    pub(crate) values: &'static [&'static str],
+}
+
+/// The text is the reason.
+pub(crate) enum Scratch {
+    Made,
+    Denied(String),
+    LacksType(String),
 }
 
 /// How one run writes to one table.

@@ -94,3 +94,24 @@ pub(crate) fn validate(text: &str) -> serde_json::Result<&str> {
 pub(crate) fn string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
+
+/// A server prints a map's numbers as bare keys: `{1:"a"}`. `None` if there is no such key.
+pub(crate) fn with_quoted_keys(printed: &str) -> Option<String> {
+    let (mut out, mut copied) = (String::new(), 0);
+    let (mut in_string, mut is_escaped, mut token) = (false, false, 0);
+    for (at, byte) in printed.bytes().enumerate() {
+        match byte {
+            _ if std::mem::take(&mut is_escaped) => {}
+            b'\\' => is_escaped = in_string,
+            b'"' => in_string = !in_string,
+            b'{' | b',' if !in_string => token = at + 1,
+            b':' if !in_string && !printed[token..at].contains('"') => {
+                out += &format!("{}\"{}\"", &printed[copied..token], printed[token..at].trim());
+                (copied, token) = (at, at);
+            }
+            _ => {}
+        }
+    }
+    let quoted = (copied > 0).then(|| out + &printed[copied..]);
+    quoted.filter(|quoted| validate(quoted).is_ok())
+}

@@ -82,6 +82,8 @@ pub(super) fn features() -> Features {
         has_transactions: false,
         has_collations: false,
         numbers_ids_in_order: false,
+        usual_key_bytes: usize::MAX,
+        has_strict_expressions: true,
         values: ValueLimits::NONE,
         zone: None,
         asked_zone: None,

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::infer::{Draft, DraftColumn};
 use crate::schema::{Model, TableName, Type};
-use crate::target::wire::ddl::{Outline, TypeNames, roomy};
+use crate::target::wire::ddl::{Outline, TypeNames, check_table_name, roomy};
 use crate::target::wire::{column_type, quote};
 use crate::target::{Design, Dialect};
 
@@ -30,6 +30,7 @@ fn text(column: &DraftColumn) -> Result<String, String> {
 }
 
 pub(crate) fn design(dialect: Dialect, name: &TableName, draft: &Draft) -> Result<Design> {
+    check_table_name(name, true)?;
     let names = TypeNames { decimal_limits: (65, 30), takes_precision: true, text: &text };
     let (mut types, key) = (names.of(draft)?, &draft.key);
     names.fit_key(draft, key, &mut types)?;
@@ -55,7 +56,7 @@ pub(crate) fn design(dialect: Dialect, name: &TableName, draft: &Draft) -> Resul
         types,
         model: Model::Append,
         constraint: (!key.is_empty()).then(|| format!("PRIMARY KEY ({key_names})")),
-        ending: format!(" ENGINE=InnoDB DEFAULT CHARSET=utf8mb4{collation}"),
+        endings: vec![format!(" ENGINE=InnoDB DEFAULT CHARSET=utf8mb4{collation}")],
     };
     Ok(outline.design(dialect, name, draft))
 }

@@ -8,10 +8,13 @@ use std::borrow::Cow;
 use mysql::Value;
 use serde::{Deserialize, Serialize};
 
+use super::reply::NOT_SUPPORTED;
 use crate::error::{Error, Result};
+use crate::progress::Event;
 use crate::rerun::history::{Entry, History, Note};
 use crate::rerun::label::{Base36, Label};
 use crate::schema::TableName;
+use crate::target::SCRATCH_PREFIX;
 use crate::target::wire::{Fault, Server, quote};
 
 const LEDGER: &str = "rowferry_labels";
@@ -32,7 +35,7 @@ struct Details<'a> {
 }
 
 pub(super) fn unusable(server: &Server, table: &TableName, fault: Fault) -> Error {
-    let action = format!("keep receipts in {}", table.sibling(LEDGER));
+    let action = format!("keep receipts in {}", of(table));
     match server.is_denied(&fault) {
         true => Error::server(
             action,
@@ -44,8 +47,16 @@ pub(super) fn unusable(server: &Server, table: &TableName, fault: Fault) -> Erro
     }
 }
 
+/// A scratch table has a ledger of its own.
+pub(super) fn of(table: &TableName) -> TableName {
+    match table.table.starts_with(SCRATCH_PREFIX) {
+        true => table.sibling(&format!("{}_labels", table.table)),
+        false => table.sibling(LEDGER),
+    }
+}
+
 fn name(table: &TableName) -> String {
-    quote::table(&table.sibling(LEDGER))
+    quote::table(&of(table))
 }
 
 fn json(value: &impl Serialize) -> String {
@@ -149,6 +160,12 @@ pub(super) fn read(
             "it has rows from a newer release of rowferry",
         )),
         Err(fault) if server.is_missing(&fault) => Ok(None),
+        Err(fault) if fault.code() == Some(NOT_SUPPORTED) && !locking.is_empty() => {
+            server.hooks.tell(Event::Warning(
+                "this server has no shared locks, so a run that starts while a killed one's last commit is still on its way may not see it; wait a moment before a rerun",
+            ));
+            self::read(server, table, blank, "")
+        }
         read => read.map_err(|fault| unusable(server, table, fault)),
     }
 }

@@ -7,12 +7,14 @@
 
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::reply::NOT_SUPPORTED;
 use crate::error::{Error, Result};
+use crate::progress::Event;
 use crate::schema::TableName;
 use crate::target::wire::{Pooled, Server};
 
-/// Galera has no such locks. Equal batches still meet on their ledger rows.
-const NOT_SUPPORTED: u16 = 1235;
+/// How Percona XtraDB Cluster refuses such locks. Galera says that they are not supported.
+const UNKNOWN_ERROR: u16 = 1105;
 
 pub(super) struct TableLock {
     pub(super) session: Pooled,
@@ -37,7 +39,13 @@ impl TableLock {
                     return Ok(Some(Self { session, fence }));
                 }
                 Ok((false, _)) => "another rowferry is loading this table".to_owned(),
-                Err(fault) if fault.code() == Some(NOT_SUPPORTED) => return Ok(None),
+                // Equal batches still meet on their ledger rows.
+                Err(fault) if matches!(fault.code(), Some(NOT_SUPPORTED | UNKNOWN_ERROR)) => {
+                    server.hooks.tell(Event::Warning(&format!(
+                        "this server does not lock {table} for a load ({fault}), so run only one load of it at a time"
+                    )));
+                    return Ok(None);
+                }
                 Err(fault) if server.may_pass(&fault) => fault.to_string(),
                 Err(fault) => return Err(fault.during(&format!("lock {table}"))),
             };

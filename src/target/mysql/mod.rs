@@ -8,6 +8,7 @@ mod lock;
 mod numbering;
 mod replacement;
 mod reply;
+mod specimens;
 mod store;
 
 use std::path::Path;
@@ -17,8 +18,11 @@ use mysql::Conn;
 pub(super) use self::reply::WORDING;
 use self::store::LedgerStore;
 use super::wire::session::query;
-use super::wire::{Dialer, Fault, Row, Rows, Server};
-use super::{Caps, Catalog, Design, Dialect, Features, Settings, Store, Target, ValueLimits};
+use super::wire::{Dialer, Fault, Row, Rows, Server, quote};
+use super::{
+    Caps, Catalog, Design, Dialect, Features, Scratch, Settings, Specimen, Store, Target,
+    ValueLimits,
+};
 use crate::error::{Error, Result};
 use crate::infer::Draft;
 use crate::rerun::history::History;
@@ -29,13 +33,13 @@ const MARIADB_JSON_DEPTH: usize = 31;
 pub(super) fn prepare(conn: &mut Conn, dialer: &Dialer) -> Result<(), Fault> {
     if dialer.is_source {
         // A global limit would cut the result short without a word.
-        return query(conn, "SET sql_select_limit=18446744073709551615").map(drop);
+        return query(conn, "SET sql_select_limit=9223372036854775807").map(drop);
     }
     let seconds = dialer.options.timeout.as_secs();
     let settings = format!(
         "SET sql_mode='STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ZERO_DATE,NO_ZERO_IN_DATE,\
          ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION', autocommit=1, sql_notes=1, \
-         sql_quote_show_create=1, sql_select_limit=18446744073709551615, wait_timeout=28800, \
+         sql_quote_show_create=1, sql_select_limit=9223372036854775807, wait_timeout=28800, \
          lock_wait_timeout={seconds}, innodb_lock_wait_timeout={seconds}"
     );
     query(conn, &settings).map(drop)
@@ -63,6 +67,8 @@ impl MySql {
             has_transactions: true,
             has_collations: true,
             numbers_ids_in_order: true,
+            usual_key_bytes: usize::MAX,
+            has_strict_expressions: true,
             values,
             zone: server.info.zone.clone(),
             asked_zone: server.dialer.asked_zone().cloned(),
@@ -73,8 +79,11 @@ impl MySql {
     }
 
     fn check_engine(&self, name: &TableName, engine: &str) -> Result<()> {
+        // OceanBase names no engine, and has only one.
         let is_safe = |row: Row<'_>| {
-            row.get("Engine").eq_ignore_ascii_case(engine) && row.get("Transactions") == "YES"
+            (row.get("Engine").eq_ignore_ascii_case(engine)
+                || (engine.is_empty() && row.get("Support") != "NO"))
+                && row.get("Transactions") == "YES"
         };
         let rolls_back = |engines: Rows| engines.iter().any(is_safe);
         if engine.eq_ignore_ascii_case("innodb")
@@ -137,11 +146,45 @@ impl Target for MySql {
         ddl::design(self.dialect(), name, draft)
     }
 
+    fn create(&self, design: &Design) -> Result<String> {
+        let made = self.server.query(&design.choices[0]).map(|_| design.choices[0].clone());
+        made.map_err(|fault| fault.during(&format!("create {}", design.table.name)))
+    }
+
     fn history(&self, name: &TableName, _: Option<&Path>) -> Result<History> {
         Ok(ledger::read(&self.server, name, &History::default(), "")?.unwrap_or_default())
     }
 
     fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Result<Box<dyn Store + 'a>> {
         Ok(Box::new(LedgerStore::new(&self.server, table.clone(), settings)))
+    }
+
+    fn version(&self) -> String {
+        self.server.info.version.clone()
+    }
+
+    /// MariaDB puts the hash of the password after the account.
+    fn grants(&self) -> Vec<String> {
+        let rows = self.server.query("SHOW GRANTS").unwrap_or_default();
+        rows.iter()
+            .filter_map(|row| row.at(0).split(" IDENTIFIED ").next().map(str::to_owned))
+            .collect()
+    }
+
+    fn specimens(&self) -> Vec<Specimen> {
+        specimens::all()
+    }
+
+    fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch> {
+        // A table is made only by an account that may drop it.
+        let sql =
+            format!("CREATE TABLE {} (id INT, v {ty}) DEFAULT CHARSET=utf8mb4", quote::table(name));
+        let made = self.server.drop_table(name).and_then(|()| self.server.query(&sql));
+        self.server.scratch(made.map(drop), ty)
+    }
+
+    fn drop_scratch(&self, name: &TableName) -> Result<()> {
+        let dropped = [name, &ledger::of(name)].map(|table| self.server.drop_table(table));
+        dropped.into_iter().collect::<Result<(), _>>().map_err(|fault| fault.during("drop it"))
     }
 }

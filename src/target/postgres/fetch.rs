@@ -13,9 +13,9 @@ use postgres::{Config, NoTls};
 
 use crate::error::{Error, Result};
 use crate::record::{Field, Kind};
-use crate::source::Printing;
 use crate::source::query::{self, Query};
 use crate::source::spool::Spool;
+use crate::source::{Printing, QueryColumn};
 use crate::sql::lexer::Syntax;
 use crate::sql::script::Template;
 
@@ -113,8 +113,12 @@ pub(crate) fn fetch(
     }
     let sql = template.fill(|index| format!(" ${} ", index + 1));
     let described = client.prepare(&sql).map_err(failed)?;
-    let names = described.columns().iter().map(|column| column.name().to_owned());
-    spool.columns = names.map(|name| (name, Printing::Exact)).collect();
+    let column = |column: &postgres::Column| QueryColumn {
+        name: column.name().to_owned(),
+        printing: Printing::Exact,
+        kind: matches!(*column.type_(), Type::JSON | Type::JSONB).then_some(Kind::Nested),
+    };
+    spool.columns = described.columns().iter().map(column).collect();
     if spool.columns.is_empty() {
         return Err(Error::usage("--query returned no columns; it must be a SELECT"));
     }

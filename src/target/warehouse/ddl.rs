@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::infer::{Draft, DraftColumn};
 use crate::schema::{Model, TableName};
 use crate::target::wire::column_type::{MAX_VARCHAR, MAX_WAREHOUSE_TEXT};
-use crate::target::wire::ddl::{Outline, TypeNames, can_be_key, roomy};
+use crate::target::wire::ddl::{Outline, TypeNames, can_be_key, check_table_name, roomy, unfit};
 use crate::target::wire::quote;
 use crate::target::{Design, Dialect};
 
@@ -24,12 +24,38 @@ fn text(dialect: Dialect, column: &DraftColumn) -> Result<String, String> {
     }
 }
 
+fn is_legal(dialect: Dialect, column: &str) -> bool {
+    let name = column.to_lowercase();
+    let reserved = ["__doris_", "__starrocks_", "__generated_partition_column_"];
+    !reserved.iter().any(|start| name.starts_with(start))
+        && (dialect == Dialect::Doris
+            || !(name.contains(['=', '<', '>', '!', '*']) || name == "__op" || name == "__row"))
+}
+
+/// Without a count of replicas, the cluster's own default applies.
+pub(super) fn ending(model: &str, key: &str, replicas: Option<usize>) -> String {
+    let property =
+        replicas.map(|count| format!("\nPROPERTIES (\"replication_num\" = \"{count}\")"));
+    format!(
+        "\n{model}({key})\nDISTRIBUTED BY HASH({key}) BUCKETS 8{}",
+        property.unwrap_or_default()
+    )
+}
+
 pub(crate) fn design(
     dialect: Dialect,
     name: &TableName,
     draft: &Draft,
-    replicas: usize,
+    replicas: &[Option<usize>],
 ) -> Result<Design> {
+    // Doris reads what follows a `$` as the name of a system table.
+    check_table_name(name, dialect != Dialect::Doris || !name.table.contains('$'))?;
+    if let Some(column) = draft.columns.iter().find(|column| !is_legal(dialect, &column.name)) {
+        return Err(unfit(
+            column,
+            format!("{dialect} does not allow this name; give others with --columns"),
+        ));
+    }
     let names = TypeNames {
         decimal_limits: (38, 38),
         takes_precision: dialect == Dialect::Doris,
@@ -55,8 +81,6 @@ pub(crate) fn design(
         _ => (Model::Unique, "UNIQUE KEY"),
     };
     let key_names = quote::names(key.iter().map(|index| &draft.columns[*index].name));
-    let ending = format!(
-        "\n{clause}({key_names})\nDISTRIBUTED BY HASH({key_names}) BUCKETS 8\nPROPERTIES (\"replication_num\" = \"{replicas}\")"
-    );
-    Ok(Outline { types, order, model, constraint: None, ending }.design(dialect, name, draft))
+    let endings = replicas.iter().map(|count| ending(clause, &key_names, *count)).collect();
+    Ok(Outline { types, order, model, constraint: None, endings }.design(dialect, name, draft))
 }

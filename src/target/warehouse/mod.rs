@@ -2,6 +2,7 @@
 
 mod commit;
 mod compaction;
+mod create;
 pub(super) mod ddl;
 mod journal;
 mod labels;
@@ -9,6 +10,7 @@ mod literals;
 mod receipts;
 mod reply;
 pub(super) mod setup;
+mod specimens;
 mod staging;
 mod store;
 #[cfg(test)]
@@ -18,9 +20,12 @@ use std::path::Path;
 
 pub(super) use self::reply::WORDING;
 use self::store::LabelStore;
-use super::wire::column_type::MAX_WAREHOUSE_TEXT;
-use super::wire::{Row, Server};
-use super::{Caps, Catalog, Design, Dialect, Features, Settings, Store, Target, ValueLimits};
+use super::wire::column_type::{self, MAX_WAREHOUSE_TEXT};
+use super::wire::{Row, Server, quote};
+use super::{
+    Caps, Catalog, Design, Dialect, Features, Scratch, Settings, Specimen, Store, Target,
+    ValueLimits,
+};
 use crate::error::{Error, Result};
 use crate::infer::Draft;
 use crate::options::{Clear, OnDuplicate};
@@ -60,6 +65,8 @@ impl Warehouse {
             has_transactions: false,
             has_collations: false,
             numbers_ids_in_order: false,
+            usual_key_bytes: 128,
+            has_strict_expressions: !server.info.is_starrocks_2,
             values: ValueLimits {
                 stores_non_finite: server.info.is_doris_4,
                 document_bytes: if is_doris { MAX_WAREHOUSE_TEXT } else { u64::MAX },
@@ -78,15 +85,30 @@ impl Warehouse {
     }
 
     /// Where DEFAULT in a row of values is refused, or on older Doris stores NULL.
-    fn instead_of_default<'d>(&self, column: &Column, default: &'d str) -> Option<&'d str> {
+    fn instead_of_default(&self, column: &Column, default: &str) -> Option<String> {
         let function = default.trim_end_matches(|c: char| c.is_ascii_digit() || "()".contains(c));
-        let is_any = |names: [&str; 2]| names.iter().any(|it| it.eq_ignore_ascii_case(function));
-        match self.dialect() {
-            Dialect::Doris if column.auto_increment => Some("NULL"),
-            Dialect::Doris => (column.ty.is_date()
-                && is_any(["current_timestamp", "current_date"]))
-            .then_some(default),
-            _ => (default.ends_with("()") && is_any(["uuid", "uuid_numeric"])).then_some(default),
+        let is_doris = self.dialect() == Dialect::Doris;
+        Some(match (function.to_lowercase().as_str(), &column.ty) {
+            _ if is_doris && column.auto_increment => "NULL".into(),
+            ("current_timestamp" | "current_date", ty) if is_doris && ty.is_date() => {
+                default.into()
+            }
+            _ if is_doris => return None,
+            ("current_timestamp", ty) if ty.is_date() && default.ends_with(')') => {
+                format!("now{}", &default[function.len()..])
+            }
+            ("uuid" | "uuid_numeric", _) if default.ends_with("()") => default.into(),
+            (_, Type::Opaque { function: "hll_hash" }) => "hll_empty()".into(),
+            (_, Type::Opaque { function: "to_bitmap" }) => "bitmap_empty()".into(),
+            _ => return None,
+        })
+    }
+
+    /// The counts of replicas to try in turn. `None` is the cluster's default, which is usually 3.
+    fn replicas(&self) -> Vec<Option<usize>> {
+        match self.server.live_backends() {
+            Some(count @ 1..=2) => vec![Some(count)],
+            _ => vec![None, Some(2), Some(1)],
         }
     }
 
@@ -101,6 +123,7 @@ impl Warehouse {
             {
                 *printed_digits = Some(if *single { 7 } else { 16 } - u8::from(is_element));
             }
+            Type::DateTime { precision, .. } if self.server.info.is_starrocks_2 => *precision = 0,
             Type::Array(element) => self.refine_type(element, true),
             Type::Map(key, value) => {
                 [key, value].into_iter().for_each(|ty| self.refine_type(ty, true))
@@ -141,20 +164,38 @@ impl Target for Warehouse {
                 _ => Replaces::Never,
             };
             if let Some(keyword) = self.instead_of_default(column, row.get("Default")) {
-                column.fill_keyword = keyword.to_owned();
+                column.fill_keyword = keyword;
             }
             self.refine_type(&mut column.ty, false);
         };
-        self.server.table(name, &definition, "DESC", refine)
+        let mut table = self.server.table(name, &definition, "DESC", refine)?;
+        table.columns.extend(definition.sequence_type.map(|declared| Column {
+            invisible: true,
+            write_only: true,
+            ..Column::new(
+                "__DORIS_SEQUENCE_COL__",
+                &declared,
+                column_type::parse(&declared, self.dialect(), ""),
+                false,
+            )
+        }));
+        Ok(table)
     }
 
     fn design(&self, name: &TableName, draft: &Draft) -> Result<Design> {
-        ddl::design(
-            self.dialect(),
-            name,
-            draft,
-            self.server.live_backends().unwrap_or(1).clamp(1, 3),
-        )
+        let mut design = ddl::design(self.dialect(), name, draft, &self.replicas())?;
+        design.table.columns.iter_mut().for_each(|column| self.refine_type(&mut column.ty, false));
+        Ok(design)
+    }
+
+    fn create(&self, design: &Design) -> Result<String> {
+        let name = &design.table.name;
+        if create::would_be_locked_out(&self.server, name, &["insert"]) {
+            let reason = "this account could not write to a table that it makes; grant it SELECT and INSERT on all tables in the database";
+            return Err(Error::server(format!("create {name}"), reason));
+        }
+        let made = create::run_first(&self.server, &design.choices);
+        made.map(str::to_owned).map_err(|fault| fault.during(&format!("create {name}")))
     }
 
     fn history(&self, name: &TableName, state_dir: Option<&Path>) -> Result<History> {
@@ -172,5 +213,46 @@ impl Target for Warehouse {
             return Err(staging::cannot_delete(self.dialect()));
         }
         Ok(Box::new(LabelStore::new(&self.server, table.clone(), settings.options)))
+    }
+
+    fn version(&self) -> String {
+        self.server.info.comment.clone()
+    }
+
+    fn grants(&self) -> Vec<String> {
+        let rows = self.server.query("SHOW GRANTS").unwrap_or_default();
+        let columns =
+            ["Grants", "Roles", "GlobalPrivs", "CatalogPrivs", "DatabasePrivs", "TablePrivs"];
+        let given = |row: Row<'_>| {
+            let told = columns.map(|name| (name, row.get(name).to_owned())).into_iter();
+            told.filter(|(_, text)| !text.is_empty())
+                .map(|(name, text)| if name == "Grants" { text } else { format!("{name}: {text}") })
+        };
+        rows.iter().flat_map(given).collect()
+    }
+
+    fn specimens(&self) -> Vec<Specimen> {
+        specimens::of(self.dialect(), !self.server.info.is_starrocks_2)
+    }
+
+    fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch> {
+        if create::would_be_locked_out(&self.server, name, &["select", "insert", "drop"]) {
+            return Ok(Scratch::Denied(format!(
+                "the account needs {}",
+                create::grants_for_scratch(self.dialect())
+            )));
+        }
+        // Doris checks the privilege before it looks for the table.
+        if let Err(fault) = self.server.drop_table(name) {
+            return self.server.scratch(Err(fault), "INT");
+        }
+        let start = format!("CREATE TABLE {} (`id` INT, `v` {ty})", quote::table(name));
+        let ending = |count| start.clone() + &ddl::ending("DUPLICATE KEY", "`id`", count);
+        let choices: Vec<String> = self.replicas().into_iter().map(ending).collect();
+        self.server.scratch(create::run_first(&self.server, &choices).map(drop), ty)
+    }
+
+    fn drop_scratch(&self, name: &TableName) -> Result<()> {
+        self.server.drop_table(name).map_err(|fault| fault.during("drop it"))
     }
 }

@@ -29,7 +29,9 @@ pub(super) enum Reply {
     Unknown,
 }
 
-const FILTERED: [&str; 5] = [
+const FILTERED: [&str; 7] = [
+    "expr evaluate meet error",
+    "primary key size exceed",
     "insert has filtered data",
     "too many filtered",
     "data_quality_error",
@@ -50,7 +52,14 @@ const BAD_VALUE: [&str; 12] = [
     "incompatible return t",
     "invalid jsonb literal",
 ];
-const BUSY: [&str; 18] = [
+const BUSY: [&str; 25] = [
+    "no backend available",
+    "has no queryable replicas",
+    "tablet lost replicas",
+    "nereids cost too much time",
+    "available backend num is 0",
+    "available backends: []",
+    "alive backend is []",
     "[e-235]",
     "version count: ",
     "too many versions",
@@ -105,7 +114,13 @@ pub(crate) static WORDING: Wording = Wording {
     is_denied: |fault| fault.says(&DENIED),
     is_missing: |fault| fault.says(&MISSING) && !fault.says(&DENIED),
     is_busy: |fault| fault.says(&BUSY),
+    is_present: |fault| fault.says(&["already exists", "duplicate key name"]),
+    lacks_backends,
 };
+
+pub(super) fn lacks_backends(fault: &Fault) -> bool {
+    fault.says(&["replication num should be less", "failed to find enough", "backends for policy"])
+}
 
 pub(super) fn is_bad_syntax(fault: &Fault) -> bool {
     fault.says(&BAD_SYNTAX)

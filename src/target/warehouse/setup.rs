@@ -39,8 +39,17 @@ pub(crate) fn prepare(
     set_if_known(conn, &format!("insert_timeout={seconds}"))?;
     set_if_known(conn, "insert_max_filter_ratio=0")?;
     if server.dialect == Dialect::StarRocks {
-        // Without this mode, a cast that fails on a backend stores NULL.
-        query(conn, "SET sql_mode='ONLY_FULL_GROUP_BY,ALLOW_THROW_EXCEPTION'")?;
+        // Without these modes, a cast that fails on a backend stores NULL. Older versions lack them.
+        let modes = [",ALLOW_THROW_EXCEPTION,ERROR_IF_OVERFLOW", ",ALLOW_THROW_EXCEPTION"];
+        let mut is_strict = false;
+        for mode in modes {
+            is_strict = is_strict
+                || ask(conn, &format!("SET sql_mode='ONLY_FULL_GROUP_BY{mode}'"))?.is_none();
+        }
+        if !is_strict {
+            query(conn, "SET sql_mode='ONLY_FULL_GROUP_BY'")?;
+            server.is_starrocks_2 = true;
+        }
         for assignment in [
             "sql_dialect='StarRocks'",
             "new_planner_optimize_timeout=60000",
@@ -61,6 +70,7 @@ pub(crate) fn prepare(
         "enable_insert_value_auto_cast=false",
         "enable_unique_key_partial_update=false",
         "enable_auto_create_when_overwrite=true",
+        &format!("nereids_timeout_second={seconds}"),
     ] {
         set_if_known(conn, assignment)?;
     }

@@ -2,14 +2,18 @@
 //! statement moves them on. A load of one batch is such a statement by itself.
 
 use super::commit::{self, Delivery, Statement};
-use super::reply;
 use super::store::LabelStore;
+use super::{create, reply};
 use crate::encode::CellKind;
 use crate::error::{Error, Result};
 use crate::rerun::history::{Entry, Fate};
+use crate::rerun::label::TableTag;
 use crate::schema::{Model, TableName};
 use crate::target::wire::{insert, quote};
 use crate::target::{Batch, Commit, CommitError, Dialect, Outcome, Removal, Store, lock};
+
+const OVERWRITE_TRIES: u32 = 3;
+const NOT_SWAPPED: &str = "the server has not swapped the new rows in, so readers see the old rows, and those of any new partition; run the command again";
 
 #[derive(Default)]
 pub(super) struct Staging {
@@ -40,24 +44,32 @@ impl LabelStore<'_> {
         let (target, name) =
             (&self.table.name, format!("rowferry_staging_{:016x}", fastrand::u64(..)));
         let staging = target.sibling(&name);
+        let action = format!("load {target} all or nothing, through a staging table");
+        let way_out = if self.options.atomic { "drop --atomic" } else { "pass --no-atomic" };
+        let obstacle =
+            |why: String| Ok(Err(Error::server(&action, format!("{why}, or {way_out}"))));
+        let grant =
+            format!("grant this account {}", create::grants_for_scratch(self.server.dialect()));
+        if create::would_be_locked_out(self.server, target, &["select", "insert", "drop"]) {
+            return obstacle(grant);
+        }
         self.receipts.record(Entry::Staging { table: name.clone() })?;
         let (new, old) = (quote::table(&staging), quote::table(target));
-        let made = self.server.query(&format!("CREATE TABLE IF NOT EXISTS {new} LIKE {old}"));
-        if made.as_ref().is_err_and(|fault| self.server.is_denied(fault)) {
+        let has_wide_names = self.table.columns.iter().any(|column| !column.name.is_ascii());
+        let made = create::run(
+            self.server,
+            &format!("CREATE TABLE IF NOT EXISTS {new} LIKE {old}"),
+            has_wide_names,
+        );
+        if made.as_ref().is_err_and(reply::has_changed_nothing) {
             self.receipts.record(Entry::Dropped { table: name })?;
         }
-        let action = format!("load {target} all or nothing, through a staging table");
-        let grant = match self.server.dialect() {
-            Dialect::Doris => "SELECT, LOAD, CREATE and DROP in the database",
-            _ => "CREATE TABLE in the database, and SELECT, INSERT and DROP on all of its tables",
-        };
-        let way_out = if self.options.atomic { "drop --atomic" } else { "pass --no-atomic" };
-        match made.and_then(|_| self.server.query(&format!("SELECT 1 FROM {new} LIMIT 1"))) {
+        match made.and_then(|()| self.server.query(&format!("SELECT 1 FROM {new} LIMIT 1"))) {
             Ok(_) => Ok(Ok(staging)),
-            Err(fault) if self.server.is_denied(&fault) => Ok(Err(Error::server(
-                action,
-                format!("{fault}; grant this account {grant}, or {way_out}"),
-            ))),
+            Err(fault) if self.server.is_denied(&fault) => obstacle(format!("{fault}; {grant}")),
+            Err(fault) if reply::is_bad_syntax(&fault) => obstacle(format!(
+                "the server cannot read its own definition of the table ({fault}); rename any field of a struct that is a reserved word or holds a space"
+            )),
             Err(fault) => Err(fault.during(&action)),
         }
     }
@@ -166,12 +178,9 @@ impl LabelStore<'_> {
 
     pub(super) fn publish_staged(&self, whole: &Commit) -> Result<Outcome, CommitError> {
         let staging = lock(&self.staging).take().unwrap_or_default();
-        let head = self.head(&self.table.name, staging.overwrites, &whole.label);
-        let (sql, rows) = match (&staging.only_batch, &staging.table) {
-            (Some(batch), _) => (self.with_rows(head, batch), Some(batch.rows())),
-            (None, Some(table)) => {
-                self.moving(&staging, table).map(|(select, rows)| (head + &select, rows))?
-            }
+        let (body, rows) = match (&staging.only_batch, &staging.table) {
+            (Some(batch), _) => (self.with_rows(String::new(), batch), Some(batch.rows())),
+            (None, Some(table)) => self.moving(&staging, table)?,
             // Doris would skip the label of an overwrite from an empty source.
             (None, None) => {
                 self.delete_beside(None, &staging.deletes)?;
@@ -186,22 +195,39 @@ impl LabelStore<'_> {
         };
         self.server.hooks.proceed()?;
         self.delete_beside(None, &staging.deletes)?;
-        let deliver = || self.deliver(whole, &sql, rows, staging.table.is_some());
+        let deliver = |commit: &Commit| {
+            let sql = self.head(&self.table.name, staging.overwrites, &commit.label) + &body;
+            self.deliver(commit, &sql, rows, staging.table.is_some())
+        };
         if !staging.overwrites {
-            return deliver();
+            return deliver(whole);
         }
-        self.overwrite(&whole.label, &deliver)?;
+        // After a slow publish, Doris may skip the swap and still answer VISIBLE. An overwrite
+        // doubles nothing, so it can go again under another label.
+        let (mut commit, mut tries) = (whole.clone(), 1);
+        while !self.overwrite(&commit.label, &|| deliver(&commit))? {
+            if tries == OVERWRITE_TRIES {
+                return Err(CommitError::Failed(NOT_SWAPPED.into()));
+            }
+            tries += 1;
+            commit.label = format!(
+                "{}bundle_{:x}",
+                TableTag::of(&self.table.name.table).prefix(),
+                fastrand::u64(..)
+            );
+        }
         staging.void.into_iter().try_for_each(|void| self.receipts.record(void))?;
         Ok(Outcome::Committed { duplicates: 0 })
     }
 
     /// An overwrite commits into new partitions and swaps them in afterwards. The old rows may
-    /// equal the new ones, so only the partition ids show that it has happened.
+    /// equal the new ones, so only the partition ids show that it has happened. Returns false if it
+    /// has committed without that.
     fn overwrite(
         &self,
         label: &str,
         deliver: &dyn Fn() -> Result<Outcome, CommitError>,
-    ) -> Result<(), CommitError> {
+    ) -> Result<bool, CommitError> {
         let ids = || {
             Ok::<_, Error>(self.partitions()?.map(|(ids, _)| ids.into_values().collect::<Vec<_>>()))
         };
@@ -214,11 +240,13 @@ impl LabelStore<'_> {
                 .map(|(before, now)| !now.is_empty() && before.iter().all(|id| !now.contains(id)));
             let is_settled = !matches!(outcome, Outcome::Unsettled { .. });
             match is_swapped {
-                Some(true) | None if is_settled => return Ok(()),
-                Some(true) => return Ok(self.receipts.record_fate(label, Fate::Loaded)?),
-                _ if is_settled || !backoff.wait("the new rows are not swapped in yet")? => {
-                    let reason = "the server has not swapped the new rows in, so readers may still see the old ones; run the command again";
-                    return Err(CommitError::Failed(reason.into()));
+                Some(true) | None if is_settled => return Ok(true),
+                Some(true) => {
+                    return Ok(self.receipts.record_fate(label, Fate::Loaded).map(|()| true)?);
+                }
+                _ if is_settled => return Ok(false),
+                _ if !backoff.wait("the new rows are not swapped in yet")? => {
+                    return Err(CommitError::Failed(NOT_SWAPPED.into()));
                 }
                 _ if self
                     .receipts

@@ -7,13 +7,20 @@ use super::{Fault, Row, Server, column_type, quote};
 use crate::encode::default_cell;
 use crate::error::{Error, Result, suggestion};
 use crate::schema::{Column, Fill, Table, TableName};
-use crate::target::{Catalog, Design, Dialect};
+use crate::target::{Catalog, Dialect};
 
 impl Server {
     /// The table's own spelling of its name, and its DDL; `None` if there is no such table.
     fn show_create(&self, name: &TableName) -> Result<Option<(TableName, Definition)>> {
         match self.query(&format!("SHOW CREATE TABLE {}", quote::table(name))) {
-            Ok(rows) => Ok(Some((name.sibling(rows.first(0)), Definition::parse(rows.first(1))))),
+            Ok(rows) => {
+                let read = if self.dialect().is_warehouse() {
+                    Definition::by_lines
+                } else {
+                    Definition::parse
+                };
+                Ok(Some((name.sibling(rows.first(0)), read(rows.first(1)))))
+            }
             Err(fault) if self.is_missing(&fault) => Ok(None),
             Err(fault) => Err(self.unreadable(name, fault)),
         }
@@ -68,7 +75,10 @@ impl Server {
             column.generated = definition.column_has(&column.folded_name, "as");
             column.fill_keyword = "DEFAULT".into();
             refine(&mut column, row);
+            // A frontend's DDL does not escape a default, but DESC gives it whole.
             let constant = definition.constant_default(&column.folded_name);
+            let constant = constant
+                .map(|text| if self.dialect().is_warehouse() { row.get("Default") } else { text });
             // DEFAULT fails on a frontend's column that declares none, so that one gets NULL.
             match constant.and_then(|printed| default_cell(&column, printed)) {
                 _ if column.auto_increment => column.fill = Fill::Generated,
@@ -156,19 +166,13 @@ impl Catalog for Server {
         }
     }
 
-    fn create(&self, design: &Design) -> Result<()> {
-        self.query(&design.ddl)
-            .map(drop)
-            .map_err(|fault| fault.during(&format!("create {}", design.table.name)))
-    }
-
     fn run_schema(&self, path: &Path, statements: &[(usize, String)]) -> Result<()> {
         let mut session = self.session().map_err(|fault| fault.during("connect"))?;
         session.retire();
         for (line, sql) in statements {
-            match session.execute(sql) {
+            match self.while_starting(|| session.execute(sql)) {
                 Ok(_) => {}
-                Err(fault) if fault.says(&["already exists", "duplicate key name"]) => {}
+                Err(fault) if (self.info.wording.is_present)(&fault) => {}
                 Err(fault) if fault.code().is_some() => {
                     return Err(Error::input(format!("{}:{line}", path.display()), fault));
                 }

@@ -13,9 +13,7 @@ pub(crate) const MAX_VARCHAR: u64 = 65_533;
 /// `collation` is MySQL's, and empty elsewhere.
 pub(crate) fn parse(declared: &str, dialect: Dialect, collation: &str) -> Type {
     let reader = Reader { dialect, charset: charset(collation) };
-    reader
-        .read(&lexer::solid(&lexer::tokens(declared)))
-        .unwrap_or(Type::Opaque { function: "FUNCTION" })
+    reader.read(&lexer::solid(&lexer::tokens(declared))).unwrap_or(Type::Opaque { function: "" })
 }
 
 fn charset(collation: &str) -> Charset {

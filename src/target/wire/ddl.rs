@@ -25,7 +25,17 @@ pub(crate) fn can_be_key(declared: &str) -> bool {
         .any(|word| declared.ends_with(word))
 }
 
-fn unfit(column: &DraftColumn, reason: String) -> Error {
+pub(crate) fn check_table_name(name: &TableName, is_legal: bool) -> Result<()> {
+    match is_legal && name.table.chars().count() <= 64 {
+        true => Ok(()),
+        false => Err(Error::usage(format!(
+            "{:?} cannot be the name of a new table; choose another with --table, of at most 64 letters, digits and _",
+            name.table
+        ))),
+    }
+}
+
+pub(crate) fn unfit(column: &DraftColumn, reason: String) -> Error {
     Error::input(format!("column `{}`", column.name), reason)
 }
 
@@ -95,7 +105,8 @@ pub(crate) struct Outline {
     pub(crate) model: Model,
     /// A line after those of the columns.
     pub(crate) constraint: Option<String>,
-    pub(crate) ending: String,
+    /// One for each of the design's choices.
+    pub(crate) endings: Vec<String>,
 }
 
 impl Outline {
@@ -114,13 +125,13 @@ impl Outline {
         let position = |index: &usize| self.order.iter().position(|listed| listed == index);
         let key: Vec<usize> = draft.key.iter().filter_map(position).collect();
         let keys = if key.is_empty() { Vec::new() } else { vec![key] };
+        let start = format!(
+            "CREATE TABLE IF NOT EXISTS {} (\n  {}\n)",
+            quote::table(name),
+            lines.join(",\n  ")
+        );
         Design {
-            ddl: format!(
-                "CREATE TABLE IF NOT EXISTS {} (\n  {}\n){}",
-                quote::table(name),
-                lines.join(",\n  "),
-                self.ending
-            ),
+            choices: self.endings.iter().map(|ending| format!("{start}{ending}")).collect(),
             table: Table {
                 name: name.clone(),
                 columns,

@@ -14,6 +14,8 @@ pub(crate) struct Definition {
     /// Folded column names, the primary key first.
     pub(crate) keys: Vec<Vec<String>>,
     pub(crate) foreign_keys: Vec<ForeignKey>,
+    /// The type of the hidden column by which Doris picks a key's winner.
+    pub(crate) sequence_type: Option<String>,
     /// For each folded column name, the keywords of its definition.
     words: HashMap<String, Vec<String>>,
     defaults: HashMap<String, String>,
@@ -75,26 +77,35 @@ fn literal_default(item: &[Token<'_>]) -> Option<String> {
 }
 
 impl Definition {
-    pub(crate) fn parse(ddl: &str) -> Self {
-        let all = lexer::tokens(ddl);
-        let (body, tail) = lexer::parenthesized(&all).unwrap_or_default();
-        let tail = lexer::solid(tail);
-        let mut definition = Self {
-            is_view: all
-                .iter()
-                .find(|token| token.is("view") || token.is("table"))
-                .is_some_and(|token| token.is("view")),
-            engine: tail
-                .windows(3)
-                .find(|three| three[0].is("engine"))
-                .map_or(String::new(), |three| three[2].value()),
+    /// `head` starts the statement, and `tail` follows its columns.
+    fn outline(head: &[Token<'_>], tail: &[Token<'_>]) -> Self {
+        let kind = head.iter().find(|token| token.is("view") || token.is("table"));
+        let engine = tail.windows(3).find(|three| three[0].is("engine"));
+        Self {
+            is_view: kind.is_some_and(|token| token.is("view")),
+            engine: engine.map_or(String::new(), |three| three[2].value()),
             model: Model::Append,
             keys: Vec::new(),
             foreign_keys: Vec::new(),
+            sequence_type: None,
             words: HashMap::new(),
             defaults: HashMap::new(),
-        };
-        // Every server puts each column and key on a line of its own; a comma may be inside a type.
+        }
+    }
+
+    /// Only the first `sure` tokens of its line are searched for keywords.
+    fn add_column(&mut self, item: &[Token<'_>], sure: usize) {
+        let name = fold(&item[0].value());
+        self.defaults.extend(literal_default(item).map(|text| (name.clone(), text)));
+        self.words.entry(name).or_insert_with(|| keywords(&item[..sure]));
+    }
+
+    /// For MySQL and MariaDB, which print valid SQL.
+    pub(crate) fn parse(ddl: &str) -> Self {
+        let all = lexer::tokens(ddl);
+        let (body, tail) = lexer::parenthesized(&all).unwrap_or_default();
+        let mut definition = Self::outline(&all, &lexer::solid(tail));
+        // Each column and key is on a line of its own; a comma may be inside a type.
         for item in body
             .split(|token| token.class == Class::Space && token.text.contains('\n'))
             .map(lexer::solid)
@@ -104,35 +115,50 @@ impl Definition {
                 .filter(|(last, _)| last.is(","))
                 .map_or(&item[..], |(_, rest)| rest);
             match item.first() {
-                Some(name) if name.class == Class::Name => {
-                    let name = fold(&name.value());
-                    definition
-                        .defaults
-                        .extend(literal_default(item).map(|text| (name.clone(), text)));
-                    definition.words.entry(name).or_insert_with(|| keywords(item));
-                }
+                Some(name) if name.class == Class::Name => definition.add_column(item, item.len()),
                 Some(kind) if kind.is("primary") || kind.is("unique") => {
                     definition.keys.extend(names(item))
                 }
                 _ => definition.foreign_keys.extend(foreign_key(item)),
             }
         }
+        definition
+    }
+
+    /// For Doris and StarRocks, which do not escape quotes in comments, defaults and a struct's
+    /// names. So each line is read by itself, and only up to its default or comment.
+    pub(crate) fn by_lines(ddl: &str) -> Self {
+        let (body, tail) = ddl.split_once("\n) ENGINE=").unwrap_or((ddl, ""));
+        fn solid(line: &str) -> Vec<Token<'_>> {
+            lexer::solid(&lexer::tokens(line))
+        }
+        let mut tail = tail.lines().map(solid);
+        let mut definition = Self::outline(&solid(body.lines().next().unwrap_or_default()), &[]);
+        definition.engine =
+            tail.next().and_then(|line| Some(line.first()?.value())).unwrap_or_default();
+        for item in body.lines().filter(|line| line.starts_with("  `")).map(solid) {
+            let text = item.iter().position(|token| token.is("default") || token.is("comment"));
+            let has_default = text.is_some_and(|at| item[at].is("default"));
+            let sure = text.unwrap_or(item.len());
+            definition.add_column(if has_default { &item } else { &item[..sure] }, sure);
+        }
+        let key = tail.next().unwrap_or_default();
         let models = [
             ("unique", Model::Unique),
             ("primary", Model::Primary),
             ("aggregate", Model::Aggregate),
         ];
-        for (at, pair) in tail.windows(2).enumerate().filter(|(_, pair)| pair[1].is("key")) {
-            if let Some((_, model)) = models.iter().find(|(word, _)| pair[0].is(word)) {
-                definition.model = *model;
-                definition.keys.extend(names(&tail[at..]));
-            }
+        if let Some((_, model)) =
+            models.iter().find(|(word, _)| key.first().is_some_and(|it| it.is(word)))
+        {
+            definition.model = *model;
+            definition.keys.extend(names(&key));
         }
-        let is_sequence = |pair: &[Token<'_>]| {
-            pair[0].value().starts_with("function_column.sequence_") && pair[1].is("=")
-        };
-        if definition.model == Model::Unique && tail.windows(2).any(is_sequence) {
-            definition.model = Model::Sequenced;
+        for line in tail.filter(|line| line.len() > 2 && line[1].is("=")) {
+            if let Some(kind) = line[0].value().strip_prefix("function_column.sequence_") {
+                definition.model = Model::Sequenced;
+                definition.sequence_type = (kind == "type").then(|| line[2].value());
+            }
         }
         definition
     }

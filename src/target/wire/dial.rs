@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use mysql::{Conn, DriverError, OptsBuilder, SslOpts};
 use super::session::transport_reason;
 use super::{ConnectOptions, Fault, Session, SslMode};
 use crate::error::{Error, Result};
+use crate::progress::{Event, Hooks};
 use crate::target::detect;
 
 const HTTP_PORTS: [u16; 5] = [80, 443, 8030, 8040, 8080];
@@ -28,12 +29,20 @@ pub(crate) struct Dialer {
     /// Counts the moves to another host.
     turn: AtomicUsize,
     lacks_tls: AtomicBool,
+    /// Why TLS failed, where the server offered it.
+    old_tls: OnceLock<String>,
 }
 
 /// Why one host could not be reached, and whether trying again may help.
 struct Refusal {
     reason: String,
     lasting: bool,
+}
+
+fn is_tls(fault: &mysql::Error) -> bool {
+    matches!(fault, mysql::Error::TlsError(_))
+        || super::session::io_cause(fault)
+            .is_some_and(|cause| cause.kind() == ErrorKind::InvalidData)
 }
 
 impl Dialer {
@@ -67,6 +76,7 @@ impl Dialer {
             ssl_mode,
             turn: AtomicUsize::new(0),
             lacks_tls: AtomicBool::new(false),
+            old_tls: OnceLock::new(),
         }))
     }
 
@@ -76,6 +86,15 @@ impl Dialer {
 
     pub(crate) fn asked_zone(&self) -> Option<&TimeZone> {
         self.zone.as_ref()
+    }
+
+    pub(crate) fn warn_of_old_tls(&self, hooks: &Hooks) {
+        if let Some(reason) = self.old_tls.get() {
+            hooks.tell(Event::Warning(&format!(
+                "the TLS of {} is too old ({reason}), so the connection is not encrypted; --ssl-mode required refuses that",
+                self.options.address()
+            )));
+        }
     }
 
     /// Sends later connections to the next host, unless another thread has done so already.
@@ -144,6 +163,8 @@ impl Dialer {
         // The driver has one read timeout for the greeting and for the longest INSERT, and an
         // HTTP server never greets. So the wait for the login is bounded from outside.
         let (sender, receiver) = mpsc::channel();
+        let may_fall_back =
+            self.ssl_mode == SslMode::Preferred && !self.lacks_tls.load(Ordering::Relaxed);
         let options = self.driver_options(endpoint, limit);
         thread::spawn(move || sender.send(Conn::new(options)));
         match receiver.recv_timeout(limit + Duration::from_millis(200)) {
@@ -151,6 +172,12 @@ impl Dialer {
             Ok(Err(mysql::Error::DriverError(DriverError::TlsNotSupported)))
                 if self.ssl_mode == SslMode::Preferred =>
             {
+                self.lacks_tls.store(true, Ordering::Relaxed);
+                self.connect(endpoint)
+            }
+            // This mode checks no certificate, so only the protocol or its ciphers can be at fault.
+            Ok(Err(fault)) if may_fall_back && is_tls(&fault) => {
+                self.old_tls.get_or_init(|| transport_reason(&fault));
                 self.lacks_tls.store(true, Ordering::Relaxed);
                 self.connect(endpoint)
             }
@@ -163,11 +190,8 @@ impl Dialer {
     }
 
     fn explain(&self, fault: &mysql::Error) -> Refusal {
-        use mysql::Error::{CodecError, DriverError as Driver, IoError, MySqlError, TlsError};
+        use mysql::Error::{CodecError, DriverError as Driver, IoError, MySqlError};
         let cause = transport_reason(fault);
-        let is_tls = matches!(fault, TlsError(_))
-            || super::session::io_cause(fault)
-                .is_some_and(|cause| cause.kind() == ErrorKind::InvalidData);
         let (reason, lasting) = match fault {
             MySqlError(refusal) if matches!(refusal.code, 1045 | 1698) => {
                 (format!("{}; check the user and the password (-u, -p, MYSQL_PWD or the URL)", refusal.message), true)
@@ -184,7 +208,7 @@ impl Dialer {
                 (format!("{cause}; check the host and the port (3306 for MySQL, 9030 for Doris and StarRocks)"), false)
             }
             Driver(DriverError::UnknownAuthPlugin(_)) => (cause, true),
-            _ if is_tls => (format!("TLS failed: {cause}; check --ssl-mode, --ssl-ca and the host's name"), true),
+            _ if is_tls(fault) => (format!("TLS failed: {cause}; check --ssl-mode, --ssl-ca and the host's name"), true),
             IoError(_) | CodecError(_) => {
                 // StarRocks hangs up without a word on an account that may not use the database.
                 (format!("the login was cut off ({cause}); check that the account may use the database, and {QUERY_PORT_HINT}"), false)

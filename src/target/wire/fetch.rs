@@ -10,9 +10,9 @@ use mysql::{Column, QueryResult, Value};
 use super::{ConnectOptions, Dialer, Fault, Row, quote};
 use crate::error::{Error, Result};
 use crate::record::{Field, Fields, Kind};
-use crate::source::Printing;
 use crate::source::query::{self, Query};
 use crate::source::spool::Spool;
+use crate::source::{Printing, QueryColumn};
 use crate::sql::lexer::Syntax;
 use crate::sql::script::Template;
 use crate::target::detect::ServerInfo;
@@ -30,10 +30,12 @@ pub(crate) fn fetch(query: &Query, target: &Features, spool: &mut Spool<'_>) -> 
     let mut source = ConnectOptions::from_url(&query.url)?;
     source.password = source.password.or(query.password.clone());
     source.timeout = target.timeout;
-    let mut session = Dialer::for_source(source, target.zone.clone())?.session();
+    let dialer = Dialer::for_source(source, target.zone.clone())?;
+    let mut session = dialer.session();
     let template = Template::parse("--query", &query.sql, Syntax::Backslashes, &query.params)?;
     let (conn, server) = session.open().map_err(failed)?;
     let server = server.clone();
+    dialer.warn_of_old_tls(spool.hooks);
     if server.dialect.is_warehouse() {
         let result = conn.query_iter(quote::filled(&template, &query.params)).map_err(failed)?;
         drain(result, &server, query.round, spool)?;
@@ -77,6 +79,20 @@ fn printing(column: &Column, server: &ServerInfo, round: bool) -> Result<Printin
     })
 }
 
+/// What the column's type says of values that come as plain text.
+fn kind_of(column: &Column, server: &ServerInfo) -> Option<Kind> {
+    // StarRocks has no code for these two, but gives each a width of its own.
+    let width = (server.dialect == Dialect::StarRocks).then(|| column.column_length());
+    match (column.column_type(), width) {
+        (ColumnType::MYSQL_TYPE_DATE | ColumnType::MYSQL_TYPE_DATETIME, _)
+        | (ColumnType::MYSQL_TYPE_STRING, Some(40)) => Some(Kind::Exact),
+        (ColumnType::MYSQL_TYPE_JSON, _) | (ColumnType::MYSQL_TYPE_STRING, Some(60)) => {
+            Some(Kind::Nested)
+        }
+        _ => None,
+    }
+}
+
 /// Whether a document, as a server printed it, has a number with a fraction or an exponent.
 fn has_fraction(document: &str) -> bool {
     let mut values = json::elements(document).unwrap_or_default();
@@ -104,8 +120,14 @@ fn drain(
     }
     let zone = server.zone.as_ref().filter(|_| !server.dialect.is_warehouse());
     let rounds_documents = server.dialect == Dialect::Doris && !server.is_doris_4 && !round;
-    let described =
-        |column: &Column| Ok((column.name_str().into_owned(), printing(column, server, round)?));
+    let described = |column: &Column| {
+        let printing = printing(column, server, round)?;
+        Ok(QueryColumn {
+            name: column.name_str().into_owned(),
+            printing,
+            kind: kind_of(column, server),
+        })
+    };
     let copied = columns.iter().map(described).collect::<Result<_>>().and_then(|described| {
         spool.columns = described;
         result.by_ref().try_for_each(|row| {

@@ -12,6 +12,7 @@ pub(super) mod quote;
 pub(super) mod select;
 mod server;
 pub(super) mod session;
+pub(super) mod specimens;
 #[cfg(test)]
 mod tests;
 

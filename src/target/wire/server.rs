@@ -5,12 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{ConnectOptions, Dialer, Fault, Rows, Session};
+use super::{ConnectOptions, Dialer, Fault, Rows, Session, quote};
 use crate::error::Result;
 use crate::options::MAX_CONNECTIONS;
 use crate::progress::{Backoff, Hooks};
-use crate::target::Dialect;
+use crate::schema::TableName;
 use crate::target::detect::ServerInfo;
+use crate::target::{Dialect, Scratch};
 
 /// How a kind of server words the refusals that any statement may get.
 #[derive(Debug)]
@@ -20,6 +21,10 @@ pub(crate) struct Wording {
     pub(crate) is_missing: fn(&Fault) -> bool,
     /// The cause may pass.
     pub(crate) is_busy: fn(&Fault) -> bool,
+    /// What a statement would make is there already.
+    pub(crate) is_present: fn(&Fault) -> bool,
+    /// The cluster is too small for the table, which may pass while it is starting.
+    pub(crate) lacks_backends: fn(&Fault) -> bool,
 }
 
 /// Sessions connect on first use, because r2d2 would retry a refused login in the background
@@ -72,13 +77,17 @@ impl Server {
             .min_idle(Some(0))
             .test_on_check_out(false)
             .build_unchecked(Manager(Arc::clone(&dialer)));
-        let mut backoff = hooks.backoff(wait);
+        let (mut backoff, mut outage) =
+            (hooks.backoff(wait), hooks.backoff(dialer.options.timeout));
         let info = loop {
             let opened = checkout(&pool).and_then(|mut session| {
                 let info = session.open()?.1.clone();
                 let is_starting = !wait.is_zero()
                     && info.dialect.is_warehouse()
-                    && live_backends(session.query("SHOW BACKENDS")) == Some(0);
+                    && live_nodes(session.query("SHOW BACKENDS")) == Some(0)
+                    // They are all that a shared-data cluster has.
+                    && (info.dialect == Dialect::Doris
+                        || live_nodes(session.query("SHOW COMPUTE NODES")).unwrap_or(0) == 0);
                 let address = dialer.options.address();
                 if is_starting {
                     Err(Fault::Unreachable {
@@ -96,9 +105,13 @@ impl Server {
                 Err(fault)
                     if !wait.is_zero()
                         && backoff.wait(&format!("the server is not ready: {fault}"))? => {}
+                // Only a refusal that may pass gets this far in the server's own words.
+                Err(fault @ Fault::Server { .. })
+                    if wait.is_zero() && outage.wait(&fault.to_string())? => {}
                 Err(fault) => return Err(fault.during("connect")),
             }
         };
+        dialer.warn_of_old_tls(&hooks);
         Ok(Self { pool, dialer, info, hooks })
     }
 
@@ -161,15 +174,68 @@ impl Server {
         self.retrying(|session| session.query(sql))
     }
 
-    /// Runs a statement once, on a connection that has just answered.
+    /// Repeats a statement only after a refusal, never after a lost reply. It goes on a connection
+    /// that has just answered.
     pub(crate) fn execute_once(&self, sql: &str) -> Result<(), Fault> {
-        self.query("SELECT 1")?;
-        self.session()?.execute(sql).map(drop)
+        let mut backoff = self.backoff();
+        loop {
+            self.query("SELECT 1")?;
+            match self.session()?.execute(sql) {
+                Err(fault @ Fault::Server { .. })
+                    if self.may_pass(&fault)
+                        && matches!(backoff.wait(&fault.to_string()), Ok(true)) => {}
+                answer => return answer.map(drop),
+            }
+        }
+    }
+
+    /// Repeats work that lacks backends, for as long as `--wait` lasts. A backend is alive some
+    /// seconds before it can hold a table, and not every account may ask.
+    pub(crate) fn while_starting<T>(
+        &self,
+        mut work: impl FnMut() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let wait = self.dialer.options.wait;
+        let mut backoff = self.hooks.backoff(wait);
+        loop {
+            match work() {
+                Err(fault)
+                    if !wait.is_zero()
+                        && (self.info.wording.lacks_backends)(&fault)
+                        && matches!(
+                            backoff.wait(&format!("the server is not ready: {fault}")),
+                            Ok(true)
+                        ) => {}
+                answer => return answer,
+            }
+        }
     }
 
     /// `None` if the account may not ask.
     pub(crate) fn live_backends(&self) -> Option<usize> {
-        live_backends(self.query("SHOW BACKENDS"))
+        live_nodes(self.query("SHOW BACKENDS"))
+    }
+
+    pub(crate) fn drop_table(&self, name: &TableName) -> Result<(), Fault> {
+        let force = if self.dialect().is_warehouse() { " FORCE" } else { "" };
+        self.query(&format!("DROP TABLE IF EXISTS {}{force}", quote::table(name))).map(drop)
+    }
+
+    /// What became of the statement that makes a scratch table.
+    pub(crate) fn scratch(&self, made: Result<(), Fault>, ty: &str) -> Result<Scratch> {
+        match made {
+            Ok(()) => Ok(Scratch::Made),
+            Err(fault) if self.is_denied(&fault) => Ok(Scratch::Denied(fault.to_string())),
+            // Every server has INT, so another refusal of that is not about the type.
+            Err(fault @ Fault::Server { .. })
+                if ty != "INT"
+                    && !self.may_pass(&fault)
+                    && !(self.info.wording.lacks_backends)(&fault) =>
+            {
+                Ok(Scratch::LacksType("the server makes no such column".into()))
+            }
+            Err(fault) => Err(fault.during("create a scratch table")),
+        }
     }
 }
 
@@ -179,6 +245,6 @@ impl fmt::Debug for Server {
     }
 }
 
-fn live_backends(answer: Result<Rows, Fault>) -> Option<usize> {
+fn live_nodes(answer: Result<Rows, Fault>) -> Option<usize> {
     Some(answer.ok()?.iter().filter(|row| row.get("Alive") == "true").count())
 }

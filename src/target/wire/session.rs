@@ -225,6 +225,12 @@ impl Session {
                 let (mut conn, turn) = self.dialer.dial()?;
                 let server = detect::prepare(&mut conn, &self.dialer).map_err(|fault| {
                     self.dialer.move_on_from(turn);
+                    if detect::is_outage(&fault) {
+                        return fault;
+                    }
+                    if let Fault::Unreachable { .. } = fault {
+                        return fault;
+                    }
                     let lasting = matches!(fault, Fault::Server { .. });
                     Fault::Unreachable {
                         address: self.dialer.options.address(),

@@ -38,7 +38,7 @@ fn every_versions_spelling_of_a_type_is_the_same_type() {
 
 #[test]
 fn words_in_comments_defaults_and_types_are_not_taken_for_a_definitions_own() {
-    let definition = Definition::parse(
+    let definition = Definition::by_lines(
         "CREATE TABLE `view` (\n  `a` bigint(20) NOT NULL AUTO_INCREMENT COMMENT \"\",\n  `b` varchar(9) NULL DEFAULT \"AS\" COMMENT \"AUTO_INCREMENT \\\" )\n\",\n  \
          `c` struct<as int(11), replace int(11)> NULL COMMENT \"\",\n  `d` int(11) NULL AS `a` > 1 COMMENT \"\"\n) ENGINE=OLAP \nDUPLICATE KEY(`a`)\nCOMMENT \"UNIQUE KEY(`b`)\"",
     );
@@ -50,6 +50,22 @@ fn words_in_comments_defaults_and_types_are_not_taken_for_a_definitions_own() {
     assert_eq!(
         (definition.is_view, definition.model, definition.keys.len()),
         (false, Model::Append, 0)
+    );
+}
+
+#[test]
+fn quotes_that_a_frontend_does_not_escape_hide_no_column_or_key() {
+    let definition = Definition::by_lines(
+        "CREATE TABLE `t` (\n  `a` int NULL COMMENT 'customer's name',\n  `b` bigint NOT NULL AUTO_INCREMENT(1),\n  \
+         `c` varchar(20) NULL DEFAULT \"5\" as nail\",\n  `d` struct<it's:int> NULL,\n  `e` int REPLACE NULL COMMENT 'owner's'\n\
+         ) ENGINE=OLAP\nUNIQUE KEY(`a`)\nCOMMENT 'it's'\nPROPERTIES (\n\"function_column.sequence_type\" = \"date\"\n);",
+    );
+    let has = |column, word| definition.column_has(column, word);
+    assert!(has("b", "auto_increment") && has("e", "replace") && !has("c", "as"));
+    assert_eq!((&*definition.engine, definition.model), ("OLAP", Model::Sequenced));
+    assert_eq!(
+        (definition.keys, definition.sequence_type),
+        (vec![vec!["a".into()]], Some("date".into()))
     );
 }
 
@@ -116,6 +132,7 @@ fn any_text_is_one_token_once_quoted_and_no_text_makes_a_parser_panic() {
             _ = (
                 column_type::parse(&text, Dialect::StarRocks, ""),
                 Definition::parse(&text),
+                Definition::by_lines(&format!("  `{text}\n) ENGINE={text}\n{text}")),
                 crate::mapping::columns::ColumnList::parse(Some(&text)),
             );
             Ok(())

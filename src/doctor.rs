@@ -1,0 +1,235 @@
+//! Proof on the user's own server: real loads into scratch tables, read back and then dropped.
+
+use std::fmt;
+
+use serde_json::json;
+
+use crate::check::InputSet;
+use crate::error::{Error, Result};
+use crate::load::{self, Job};
+use crate::options::{Binary, Clear, Options};
+use crate::progress::Hooks;
+use crate::report::Report;
+use crate::schema::TableName;
+use crate::source::Input;
+use crate::target::{Dialect, SCRATCH_PREFIX, Scratch, Settings, Store, Target};
+
+/// What [`Loader::doctor`](crate::Loader::doctor) found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Diagnosis {
+    /// The kind of server.
+    pub dialect: Dialect,
+    /// Its version, in its own words.
+    pub version: String,
+    /// The account's privileges, in the server's words.
+    pub grants: Vec<String>,
+    /// In the order in which they were tried.
+    pub findings: Vec<Finding>,
+}
+
+/// The result of one check.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Finding {
+    /// A type, or what was done.
+    pub subject: String,
+    /// How it went.
+    pub verdict: Verdict,
+    /// What was seen, or why nothing was.
+    pub detail: String,
+}
+
+/// How one check went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The promise holds on this server.
+    Holds,
+    /// It does not.
+    Fails,
+    /// It could not be tried, or not be seen.
+    NotChecked,
+    /// The server lacks the type.
+    Absent,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Holds => "holds",
+            Self::Fails => "FAILS",
+            Self::NotChecked => "not checked",
+            Self::Absent => "absent",
+        })
+    }
+}
+
+impl Diagnosis {
+    /// How many checks went so.
+    #[must_use]
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.findings.iter().filter(|finding| finding.verdict == verdict).count()
+    }
+}
+
+type Outcome = (Verdict, String);
+type Check<'a> = dyn Fn(&Doctor<'_>, &TableName) -> Result<Outcome> + 'a;
+
+struct Doctor<'a> {
+    target: &'a dyn Target,
+    hooks: &'a Hooks,
+    options: Options,
+}
+
+/// A row for each value, and one with NULL. A line of the input is its row's number.
+fn rows_of(values: &[&str]) -> Result<Input> {
+    let cells = values.iter().map(|value| format!("\"{}\"", value.replace('"', "\"\"")));
+    let lines =
+        (1..).zip(cells.chain([r"\N".to_owned()])).map(|(id, cell)| format!("{id},{cell}\n"));
+    Input::reader("values.csv", lines.collect::<String>().as_bytes())
+}
+
+impl Doctor<'_> {
+    fn with<T>(
+        &self,
+        (name, values): (&TableName, &[&str]),
+        options: &Options,
+        work: impl FnOnce(&InputSet<'_>, &dyn Store, &mut Report) -> Result<T>,
+    ) -> Result<(T, Report)> {
+        let (table, inputs) = (self.target.describe(name)?, [rows_of(values)?]);
+        let store = self.target.open(&table, Settings::new(options))?;
+        let set = InputSet::new(table, &inputs, options, self.target.features(), self.hooks)?;
+        let mut report = Report::new(name, &inputs, options);
+        let outcome = work(&set, &*store, &mut report);
+        match report.rejects.first() {
+            Some(reject) => Err(Error::input("a value was refused", reject)),
+            None => outcome.map(|outcome| (outcome, report)),
+        }
+    }
+
+    /// Whether the table holds these values and no other row.
+    fn holds_only(&self, table: &TableName, values: &[&str]) -> Result<Outcome> {
+        let verified = self.with((table, values), &self.options, |set, store, report| {
+            Job::check(set, store, report)?.verify(report)?;
+            store.count(&Default::default())
+        });
+        Ok(match verified {
+            Err(Error::Missing { places, .. }) => {
+                let line = |place: &String| place.rsplit(':').next()?.parse::<usize>().ok();
+                let changed: Vec<_> =
+                    places.iter().filter_map(line).map(|line| values.get(line - 1)).collect();
+                (
+                    Verdict::Fails,
+                    format!("these did not come back as they were sent: {}", json!(changed)),
+                )
+            }
+            Err(error) => return Err(error),
+            Ok((count, report)) if count != report.total_rows => {
+                (Verdict::Fails, format!("{count} rows are there, not {}", report.total_rows))
+            }
+            Ok((_, report)) if !report.warnings.is_empty() => (
+                Verdict::NotChecked,
+                "stored, but the server prints it in a form that cannot be compared".into(),
+            ),
+            Ok(_) => (Verdict::Holds, String::new()),
+        })
+    }
+
+    fn round_trip(&self, table: &TableName, values: &[&str]) -> Result<Outcome> {
+        self.with((table, values), &self.options, load::load)?;
+        self.holds_only(table, values)
+    }
+
+    fn resend(&self, table: &TableName) -> Result<Outcome> {
+        let values = ["1", "2"];
+        match self.with((table, &values), &self.options, load::is_committed_twice)?.0 {
+            true => Ok((Verdict::Fails, "the server committed one label twice".into())),
+            false => self.holds_only(table, &values),
+        }
+    }
+
+    fn replace(&self, table: &TableName) -> Result<Outcome> {
+        let (old, new) = (["1", "2"], ["3", "4", "5"]);
+        self.with((table, &old), &self.options, load::load)?;
+        let options = Options {
+            clear: Clear::Truncate,
+            atomic: true,
+            batch_rows: Some(2),
+            ..self.options.clone()
+        };
+        self.with((table, &new), &options, load::load)?;
+        self.holds_only(table, &new)
+    }
+
+    /// The inner error says why no scratch table can be made.
+    fn in_scratch(
+        &self,
+        table: &TableName,
+        ty: &str,
+        check: &Check<'_>,
+    ) -> Result<Result<Outcome, String>> {
+        self.hooks.proceed()?;
+        let outcome = match self.target.create_scratch(table, ty) {
+            Ok(Scratch::Denied(reason)) => return Ok(Err(reason)),
+            Ok(Scratch::LacksType(reason)) => return Ok(Ok((Verdict::Absent, reason))),
+            Ok(Scratch::Made) => check(self, table),
+            Err(error) => Err(error),
+        };
+        let dropped = self.target.drop_scratch(table);
+        Ok(Ok(match (outcome, dropped) {
+            (_, Err(error)) => (Verdict::Fails, format!("{table} is left behind: {error}")),
+            (Err(Error::Interrupted), _) => return Err(Error::Interrupted),
+            (Err(error), _) => (Verdict::Fails, error.to_string()),
+            (Ok(outcome), _) => outcome,
+        }))
+    }
+}
+
+pub(crate) fn examine(target: &dyn Target, hooks: &Hooks) -> Result<Diagnosis> {
+    let journals = tempfile::tempdir().map_err(Error::spool)?;
+    let options = Options {
+        header: Some(false),
+        delimiter: Some(",".into()),
+        spaces: crate::Spaces::Keep,
+        decimal_mark: Some('.'),
+        binary: Some(Binary::Hex),
+        state_dir: Some(journals.path().to_owned()),
+        ..Options::default()
+    };
+    let doctor = Doctor { target, hooks, options };
+    let mut checks: Vec<(&str, &str, Box<Check<'_>>)> = vec![
+        ("a label sent twice", "INT", Box::new(|doctor, table| doctor.resend(table))),
+        ("an atomic replacement", "INT", Box::new(|doctor, table| doctor.replace(table))),
+    ];
+    for specimen in target.specimens() {
+        checks.push((
+            specimen.ty,
+            specimen.ty,
+            Box::new(move |doctor, table| doctor.round_trip(table, specimen.values)),
+        ));
+    }
+    let (run, mut findings) = (fastrand::u64(..), Vec::new());
+    let mut obstacle =
+        target.catalog().database().is_none().then(|| "no database is named; pass -D".to_owned());
+    for (number, (subject, ty, check)) in checks.iter().enumerate() {
+        let database = target.catalog().database().unwrap_or_default();
+        let table = TableName::qualified(database, format!("{SCRATCH_PREFIX}{run:016x}_{number}"));
+        let tried = obstacle
+            .clone()
+            .map_or_else(|| doctor.in_scratch(&table, ty, check), |why| Ok(Err(why)))?;
+        let (verdict, detail) = tried.unwrap_or_else(|why| {
+            // It is said once.
+            let detail = if obstacle.is_some() && number > 0 { String::new() } else { why.clone() };
+            obstacle = Some(why);
+            (Verdict::NotChecked, detail)
+        });
+        findings.push(Finding { subject: (*subject).to_owned(), verdict, detail });
+    }
+    Ok(Diagnosis {
+        dialect: target.dialect(),
+        version: target.version(),
+        grants: target.grants(),
+        findings,
+    })
+}
