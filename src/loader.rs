@@ -19,6 +19,7 @@ use crate::schema::{Table, TableName};
 use crate::seed::{self, Consent};
 use crate::source::Input;
 use crate::source::query::Query;
+use crate::sql::clear;
 use crate::status::{self, LoadStatus};
 use crate::target::{self, ConnectOptions, Design, Dialect, Settings, Store, Target};
 
@@ -78,6 +79,10 @@ impl Loader {
         options: &Options,
     ) -> Result<Report, Failure> {
         self.reporting(&table.into(), inputs, options, |name, report| {
+            if let crate::Clear::Statement { sql, .. } = &options.clear {
+                let catalog = self.target.catalog();
+                clear::check_aim(sql, &catalog.qualify(name)?, catalog.database())?;
+            }
             if let Some(design) = self.design_if_missing(name, inputs, options)? {
                 // A refused input leaves no table behind.
                 let mut trial = report.clone();

@@ -35,6 +35,10 @@ pub(super) struct KeyTracker<'a> {
     supplied: Vec<bool>,
     id: Option<usize>,
     generates_ids: bool,
+    /// The greatest id that a row gave before the first row without one.
+    greatest_id: i128,
+    /// The first row with an id that the server may have given to an earlier row.
+    taken_id: Option<Place>,
     updates: bool,
     /// The first row whose primary key may be too long for the server.
     pub(super) long_key: Option<Place>,
@@ -66,6 +70,8 @@ impl<'a> KeyTracker<'a> {
             supplied: vec![true; if keys_matter { table.keys.len() } else { 0 }],
             id: table.columns.iter().position(|column| column.auto_increment),
             generates_ids: false,
+            greatest_id: 0,
+            taken_id: None,
             long_key: None,
             updates: on_duplicate == OnDuplicate::Update,
             value: String::new(),
@@ -92,6 +98,16 @@ impl<'a> KeyTracker<'a> {
                 .filter(|cell| cell.is_known())
         };
         self.generates_ids |= self.id.is_some_and(|id| known_cell(id).is_none());
+        if self.order.merges
+            && self.features.numbers_ids_in_order
+            && let Some(id) = self.id.and_then(known_cell).and_then(|cell| cell.text.parse().ok())
+            && id > self.greatest_id
+        {
+            match self.generates_ids {
+                true => _ = self.taken_id.get_or_insert(place),
+                false => self.greatest_id = id,
+            }
+        }
         'keys: for (index, is_supplied) in self.supplied.iter_mut().enumerate() {
             self.value.clear();
             for &column in &self.table.keys[index] {
@@ -131,6 +147,10 @@ impl<'a> KeyTracker<'a> {
 
     pub(super) fn finish(self, inputs: &[Input]) -> Result<Order> {
         let Self { table, features, mut order, .. } = self;
+        if let Some((input, line)) = self.taken_id {
+            let reason = "has an id that the server may give to an earlier row, which has none; put the rows without an id last";
+            return Err(inputs[input].fault(line, reason));
+        }
         let repeat = self.repeats.first()?;
         let upserts = order.merges && table.model != Model::Aggregate;
         order.upsert_key = self.supplied.iter().position(|is_supplied| upserts && *is_supplied);

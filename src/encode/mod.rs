@@ -2,6 +2,7 @@
 
 mod cell;
 mod document;
+mod expression;
 pub(crate) mod identity;
 mod nested;
 mod number;

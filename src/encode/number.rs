@@ -101,6 +101,19 @@ fn write_scaled_float(
     }
 }
 
+/// A typed source's double is spelled in the fewest digits that name it, and beyond 2^53 those
+/// are not its value.
+fn check_whole_double(text: &str) -> Checked {
+    let float = text.parse::<f64>().ok().filter(|float| text.contains('e') && float.abs() > 9e15);
+    let Some(exact) = float.map(|float| format!("{float:.0}")) else { return Ok(()) };
+    match Number::parse(&exact).zip(Number::parse(text)) {
+        Some((value, spelled)) if value.compare(&spelled).is_ne() => {
+            Err(format!("is a float for {exact}; pass --round to store the digits shown"))
+        }
+        _ => Ok(()),
+    }
+}
+
 impl Encoder<'_> {
     /// As [`short_decimal`], if the field has nothing to show about the column's decimal mark.
     #[inline]
@@ -117,6 +130,9 @@ impl Encoder<'_> {
         whole_numbers: bool,
     ) -> Result<(Number<'s>, &'s str), String> {
         if field.kind == Kind::Exact {
+            if whole_numbers && self.is_typed && !self.rules.round {
+                check_whole_double(field.text)?;
+            }
             return Number::parse(field.text)
                 .map(|number| (number, field.text))
                 .ok_or_else(|| number::not_a_number(field.text));

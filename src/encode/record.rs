@@ -5,7 +5,7 @@ use std::hint::cold_path;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cell::{Encoder, is_null_text};
-use super::{CellKind, Cells, TableEncoder, Term};
+use super::{CellKind, Cells, TableEncoder, expression};
 use crate::error::{Result, shown};
 use crate::mapping::filter::Value;
 use crate::mapping::{Mapping, Origin, Part};
@@ -171,12 +171,19 @@ impl<'a> RowEncoder<'a> {
                 }
                 Origin::Computed(parts) => {
                     cold_path();
-                    write_expression(
-                        parts,
-                        |slot| self.mapping.field(record, slot),
-                        self.shared,
-                        &mut row.text,
-                    );
+                    let columns = &self.shared.table.columns;
+                    let field_in = |slot| {
+                        let mut fed = self.mapping.origins.iter().zip(columns);
+                        let is_date = !self.shared.rules.date_formats.is_empty()
+                            || columns[index].ty.is_date()
+                            || fed.any(|(origin, column)| {
+                                matches!(origin, Origin::Field(own) if *own == slot)
+                                    && column.ty.is_date()
+                            });
+                        (self.mapping.field(record, slot), is_date)
+                    };
+                    expression::write(parts, field_in, &self.shared.rules, &mut row.text)
+                        .map_err(Reject::of_row)?;
                     self.supplied[index] = true;
                     row.end_cell(CellKind::Expression);
                     continue;
@@ -234,27 +241,5 @@ impl<'a> RowEncoder<'a> {
             ),
             _ => Value::Number(text.to_owned()),
         })
-    }
-}
-
-fn write_expression<'r>(
-    parts: &[Part],
-    field_in: impl Fn(usize) -> Field<'r>,
-    shared: &TableEncoder,
-    out: &mut String,
-) {
-    for part in parts {
-        let term = match part {
-            Part::Sql(sql) => Term::Sql(sql),
-            Part::Text(text) => Term::Text(text),
-            Part::Field(slot) => match field_in(*slot) {
-                Field { text, kind: Kind::Bytes } => Term::Bytes(text),
-                field if field.kind == Kind::Missing || is_null_text(field, &shared.rules) => {
-                    Term::Null
-                }
-                field => Term::Text(field.text),
-            },
-        };
-        term.write(out);
     }
 }

@@ -57,6 +57,16 @@ fn check_consent(
     }
 }
 
+/// A dump drops its tables with the server's foreign key checks off.
+fn check_no_orphans(target: &dyn Target, emptied: &[TableName], options: &Options) -> Result<()> {
+    // A table that cannot be loaded as it stands may be about to be made anew.
+    for table in emptied.iter().filter_map(|name| target.describe(name).ok()) {
+        let settings = Settings { emptied_with: emptied.to_vec(), ..Settings::new(options) };
+        target.open(&table, settings)?.check_emptying()?;
+    }
+    Ok(())
+}
+
 /// Parents before children. Tables that reference each other, or themselves, are marked, as
 /// their keys can be checked only once all are loaded.
 fn in_order(tables: &[Table]) -> Vec<(usize, bool)> {
@@ -95,11 +105,16 @@ pub(crate) fn seed(
     {
         fixture.check_not_void(name, options)?;
     }
+    let is_seeded = |table: &str| fixtures.keys().any(|name| name.eq_ignore_ascii_case(table));
     if consent != Consent::Given {
-        let is_seeded = |table: &str| fixtures.keys().any(|name| name.eq_ignore_ascii_case(table));
         check_consent(catalog, database, |table| {
-            is_seeded(table) || schema.as_ref().is_some_and(|schema| schema.may_empty(table))
+            is_seeded(table) || schema.as_ref().is_some_and(|schema| schema.may_change(table))
         })?;
+    }
+    if let Some(schema) = schema.as_ref().filter(|_| target.features().has_transactions) {
+        let emptied = existing.iter().filter(|table| is_seeded(table) || schema.may_empty(table));
+        let emptied: Vec<_> = emptied.map(|table| TableName::qualified(database, table)).collect();
+        check_no_orphans(target, &emptied, options)?;
     }
     schema.iter().try_for_each(|schema| catalog.run_schema(&schema.path, &schema.statements))?;
     let existing = catalog.tables(database)?;

@@ -77,6 +77,13 @@ impl Schema {
         let text = fs::read_to_string(&path).map_err(|cause| unreadable(&path, cause))?;
         let statements =
             script::statements(text.trim_start_matches('\u{feff}'), Syntax::Backslashes);
+        let sets_delimiter = |sql: &str| running(sql).first().is_some_and(|it| it.is("delimiter"));
+        if let Some((line, _)) = statements.iter().find(|(_, sql)| sets_delimiter(sql)) {
+            return Err(Error::input(
+                format!("{}:{line}", path.display()),
+                "DELIMITER is a command of the mysql client; dump with --skip-triggers, or write each trigger as one statement",
+            ));
+        }
         Ok(Some(Self { path, statements }))
     }
 
@@ -88,6 +95,21 @@ impl Schema {
                     .iter()
                     .any(|it| it.value() == table || is_any(it, &["database", "schema"]))
         })
+    }
+
+    /// Whether a statement can change this table's rows in any way, also through a view or a trigger.
+    pub(super) fn may_change(&self, table: &str) -> bool {
+        let alters = ["drop", "modify", "change", "rename", "truncate", "replace", "swap"];
+        self.may_empty(table)
+            || self.statements.iter().map(|(_, sql)| running(sql)).any(|tokens| {
+                let starts = |verbs: &[&str]| tokens.first().is_some_and(|it| is_any(it, verbs));
+                starts(&["delete", "update", "replace", "with"])
+                    || (starts(&["alter", "rename", "insert"])
+                        && tokens
+                            .iter()
+                            .any(|it| is_any(it, &alters) || is_any(it, &["update", "overwrite"]))
+                        && tokens.iter().any(|it| it.value() == table))
+            })
     }
 
     /// Fails if any statement could change another database.

@@ -74,7 +74,7 @@ pub(super) fn open<'a>(
             preamble.extend_from_slice(raw);
             shape.width = sample.header_width(index);
             shape.spare = (row.cells.len() - shape.width)
-                .max(sample.ends_in_delimiter(index + 1, shape.width).into());
+                .max((shape.width > 1 && sample.ends_in_delimiter(index + 1, shape.width)).into());
             let names: Vec<String> =
                 row.cells[..shape.width].iter().map(|(name, _)| name.clone()).collect();
             shape.header.extend(names.iter().filter(|_| shape.width > 1).cloned());
@@ -87,7 +87,7 @@ pub(super) fn open<'a>(
         None => {
             let first_width = sample.rows.first().map_or(0, |row| row.cells.len());
             shape.width = expected.map_or(first_width, |expected| expected.positions().len());
-            shape.spare = sample.ends_in_delimiter(0, shape.width).into();
+            shape.spare = (shape.width > 1 && sample.ends_in_delimiter(0, shape.width)).into();
             description += ", no header";
         }
     }

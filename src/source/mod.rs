@@ -208,7 +208,7 @@ impl<'a> Opener<'a> {
             }
             None => delimited::open(window, self.options, format == Some(Format::Tsv), expected)?,
         };
-        let has_start = matches!(layout.names, Names::Header(_)) || is_json || skipped > 0;
+        let has_start = matches!(layout.names, Names::Header(_)) || is_json;
         let is_declared = input.is_listed() || (has_text && has_start);
         Ok(Source {
             layout: Layout { encoding, has_bom, is_declared, ..layout },

@@ -74,8 +74,11 @@ pub(super) fn open<'a>(
         Ok(0)
     };
     let names = columns.iter().map(|column| column.name.clone()).collect();
-    let layout =
-        Layout { is_typed: true, query_columns: columns.to_vec(), ..Layout::new(Names::Own(names), "a query's rows") };
+    let layout = Layout {
+        is_typed: true,
+        query_columns: columns.to_vec(),
+        ..Layout::new(Names::Own(names), "a query's rows")
+    };
     Source { layout, scan: Box::new(scan) }
 }
 

@@ -72,7 +72,7 @@ fn an_upsert_keeps_the_id_of_a_row_that_leaves_it_blank() {
     let db = Db::mysql();
     db.create_keyed("t", "id INT AUTO_INCREMENT, mail VARCHAR(9) UNIQUE, v INT");
     db.sql("INSERT INTO t VALUES (1, 'a', 0), (2, 'b', 0)");
-    db.write("t.csv", "id,mail,v\n,a,1\n70,b,2\n");
+    db.write("t.csv", "id,mail,v\n70,b,2\n,a,1\n");
     (0..2).for_each(|_| _ = upsert(&db, "t.csv").ok());
     assert_eq!(db.rows("t"), ["1|a|1", "70|b|2"]);
 }

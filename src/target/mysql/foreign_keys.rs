@@ -67,7 +67,7 @@ fn unseen(table: &TableName) -> Error {
     Error::server(
         format!("replace the rows of {table} safely"),
         "a table that this account cannot see may depend on them. Grant it SELECT on every table \
-         that may reference this one (ON *.* settles it), or pass --no-atomic",
+         that may reference this one (ON *.* settles it), or pass --no-atomic with --truncate",
     )
 }
 

@@ -123,6 +123,15 @@ impl Remover<'_> {
         session: &mut Session,
         removal: &Removal<'_>,
     ) -> Result<()> {
+        // A DELETE could cascade, so it runs as in a replacement, with no new rows to keep keys.
+        if !matches!(removal, Removal::Everything) && self.obstacle(removal)?.is_none() {
+            session.execute("BEGIN").map_err(|fault| self.failed(fault))?;
+            let checked = self
+                .remove_for_now(session, removal)
+                .and_then(|duties| self.check_references(session, &duties, true));
+            let ended = session.execute(if checked.is_ok() { "COMMIT" } else { "ROLLBACK" });
+            return checked.and(ended.map(drop).map_err(|fault| self.failed(fault)));
+        }
         let is_unchecked = matches!(removal, Removal::Everything) && self.check_emptying()?;
         self.run(session, self.statements(removal, "TRUNCATE TABLE")?, !is_unchecked)
     }
@@ -148,7 +157,12 @@ impl Remover<'_> {
     }
 
     /// Fails unless every key that is referenced has survived.
-    pub(super) fn check_references(&self, session: &mut Session, duties: &Duties) -> Result<()> {
+    pub(super) fn check_references(
+        &self,
+        session: &mut Session,
+        duties: &Duties,
+        is_at_once: bool,
+    ) -> Result<()> {
         let name = &self.table.name;
         let refuse =
             |reason| Err(Error::input(name.to_string(), format!("{reason}. Nothing was changed")));
@@ -167,8 +181,10 @@ impl Remover<'_> {
                 fault.during(&format!("check the rows of {child} that reference {name}"))
             })?;
             if let Some(orphan) = orphan {
+                let remedy =
+                    if is_at_once { "leave out --no-atomic" } else { "keep that key in the input" };
                 return refuse(format!(
-                    "{child} has {orphan}, which would match no row of {}; keep that key in the input, or remove the rows that reference it",
+                    "{child} has {orphan}, which would match no row of {}; {remedy}, or remove the rows that reference it",
                     key.parent
                 ));
             }

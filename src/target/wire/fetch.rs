@@ -165,6 +165,15 @@ fn push(
             return Ok(());
         }
         Value::Bytes(bytes) if ty == ColumnType::MYSQL_TYPE_BIT => {
+            // MariaDB sends the result of an expression as decimal digits, under the same type.
+            let is_stored = !column.org_table_ref().is_empty()
+                && bytes.len() == column.column_length().div_ceil(8) as usize;
+            if !is_stored && bytes.iter().all(u8::is_ascii_digit) {
+                let name = column.name_str();
+                return Err(format!(
+                    "`{name}` may be bits or digits; add `+ 0` to it in the query"
+                ));
+            }
             write!(out, "{}", bytes.iter().fold(0_u64, |bits, byte| bits << 8 | u64::from(*byte)))
         }
         Value::Bytes(bytes) if ty.is_numeric_type() => {

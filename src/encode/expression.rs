@@ -1,0 +1,113 @@
+//! The fields of a computed column's expression. The server reads them by its own rules, so a
+//! field goes only in a form that means to the server what it means in the input.
+
+use super::cell::is_null_text;
+use super::{Rules, Term};
+use crate::error::shown;
+use crate::mapping::Part;
+use crate::record::{Field, Kind};
+use crate::value::number::{self, Locale};
+use crate::value::spelling::Spelling;
+
+/// These take a date as the text that it is.
+const TEXT_FUNCTIONS: [&str; 14] = [
+    "concat",
+    "concat_ws",
+    "left",
+    "length",
+    "md5",
+    "regexp_replace",
+    "replace",
+    "right",
+    "sha2",
+    "split_part",
+    "str_to_date",
+    "substr",
+    "substring",
+    "substring_index",
+];
+const OPERATORS: [char; 4] = ['+', '-', '*', '/'];
+
+fn sql_of(parts: &[Part]) -> String {
+    parts.iter().map(|part| if let Part::Sql(sql) = part { sql.trim() } else { "?" }).collect()
+}
+
+fn is_in_text_function(before: &[Part]) -> bool {
+    let sql = sql_of(before);
+    let mut depth = 0;
+    sql.rmatch_indices(['(', ')']).any(|(at, mark)| {
+        depth = if mark == ")" { depth + 1 } else { depth - 1 };
+        let is_open = depth < 0;
+        depth = depth.max(0);
+        let name = sql[..at].rsplit(|c: char| !c.is_alphanumeric() && c != '_').next();
+        is_open && TEXT_FUNCTIONS.contains(&name.unwrap_or_default().to_lowercase().as_str())
+    })
+}
+
+/// A server takes the first number of any date for its year.
+fn starts_with_day_or_month(text: &str) -> bool {
+    let date = text.split_whitespace().next().unwrap_or_default();
+    let parts: Vec<&str> = date.split(['/', '.', '-']).collect();
+    let is_digits = |part: &&str| part.parse::<u16>().is_ok();
+    parts.len() == 3 && parts[0].len() <= 2 && parts.iter().all(is_digits)
+}
+
+/// Arithmetic on a quoted number is done in doubles, so one that is too long for that goes bare.
+fn write_operand(field: Field<'_>, rules: &Rules, out: &mut String) {
+    let told = rules.decimal_mark.filter(|_| field.kind != Kind::Exact);
+    let (mut spelling, mut scratch) = (Spelling::new(told), String::new());
+    spelling.is_told = told.is_some();
+    let locale = Locale { semicolons: false, whole_numbers: false };
+    let read = number::read(field.text.trim(), locale, &mut spelling, &mut scratch).ok();
+    let read = read.filter(|(_, text)| told.is_some() || *text == field.text.trim());
+    let Some((number, _)) = read.filter(|(number, _)| number.whole_digits() <= 38) else {
+        return Term::Text(field.text).write(out);
+    };
+    let mut digits = String::new();
+    number.write(&mut digits);
+    if !digits.parse::<f64>().is_ok_and(|float| number.survives_as(float)) {
+        Term::Sql(&format!("({digits})")).write(out);
+    } else {
+        Term::Text(if told.is_some() { &digits } else { field.text }).write(out);
+    }
+}
+
+/// `field_in` gives a slot's field, and whether the input has dates there.
+pub(super) fn write<'r>(
+    parts: &[Part],
+    field_in: impl Fn(usize) -> (Field<'r>, bool),
+    rules: &Rules,
+    out: &mut String,
+) -> Result<(), String> {
+    for (at, part) in parts.iter().enumerate() {
+        let (field, is_date) = match part {
+            Part::Sql(sql) => {
+                Term::Sql(sql).write(out);
+                continue;
+            }
+            Part::Text(text) => {
+                Term::Text(text).write(out);
+                continue;
+            }
+            Part::Field(slot) => field_in(*slot),
+        };
+        let before = &parts[..at];
+        if field.kind == Kind::Bytes {
+            Term::Bytes(field.text).write(out);
+        } else if field.kind == Kind::Missing || is_null_text(field, rules) {
+            Term::Null.write(out);
+        } else if is_date && starts_with_day_or_month(field.text) && !is_in_text_function(before) {
+            return Err(format!(
+                "the server would read {} year first in an expression; put the field in str_to_date(field, format)",
+                shown(field.text)
+            ));
+        } else if sql_of(before).ends_with(OPERATORS)
+            || sql_of(&parts[at + 1..]).starts_with(OPERATORS)
+        {
+            write_operand(field, rules, out);
+        } else {
+            Term::Text(field.text).write(out);
+        }
+    }
+    Ok(())
+}
