@@ -227,6 +227,32 @@ fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
 }
 
 #[test]
+fn tls_that_is_too_old_counts_as_none_unless_it_was_asked_for() {
+    let (key, folder) = (KeyPair::generate().unwrap(), tempfile::tempdir().unwrap());
+    let certificate = CertificateParams::new(["localhost".to_owned()]).unwrap().self_signed(&key);
+    std::fs::write(folder.path().join("cert.pem"), certificate.unwrap().pem()).unwrap();
+    std::fs::write(folder.path().join("key.pem"), key.serialize_pem()).unwrap();
+    let folder = folder.path().display();
+    let server = Daemon::mariadb(&format!(
+        "--ssl-cert={folder}/cert.pem --ssl-key={folder}/key.pem --tls-version=TLSv1.1"
+    ));
+    let db = Db::on(server.port, Dialect::MariaDb, None);
+    prepare(&db);
+    db.run("check t.csv").ok().says("not encrypted");
+    db.run("check t.csv --ssl-mode required").exits(3).says("TLS");
+}
+
+#[test]
+fn an_ed25519_account_logs_in() {
+    let server = Daemon::mariadb("--plugin-load-add=auth_ed25519");
+    let db = Db::on(server.port, Dialect::MariaDb, None);
+    prepare(&db);
+    db.sql("CREATE USER ed IDENTIFIED VIA ed25519 USING PASSWORD('pw'); GRANT ALL ON *.* TO ed");
+    db.run("check t.csv -u ed -ppw").ok();
+    db.run("check t.csv -u ed -pwrong").exits(3).says("Access denied");
+}
+
+#[test]
 fn tls_is_used_when_offered_and_checks_the_authority_and_the_name() {
     let (ours, key, folder) =
         (authority("ours"), KeyPair::generate().unwrap(), tempfile::tempdir().unwrap());

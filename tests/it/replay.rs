@@ -101,6 +101,8 @@ fn essence(reply: &Json) -> Json {
                 "can not cast",
                 "Cannot cast",
                 "timeout of 2 seconds",
+                "status of your backends.",
+                "tablet_id:",
             ],
         );
         return json!([
@@ -152,6 +154,7 @@ fn stage(frontend: &Frontend, record: &Json) {
     };
     frontend.script(move |_, _| fault.clone());
     let mut state = frontend.state();
+    state.backends_down = case == "no backend is alive";
     if case.contains("while") && case.contains("run") && sql.starts_with("INSERT") {
         let (id, label) = (state.next_id(), sql.split(' ').nth(5).unwrap().to_owned());
         let has_job = !record["reply"].to_string().contains("errCode");
@@ -214,7 +217,7 @@ fn is_in_plan(stored: &[Vec<Value>], plan: &Json) -> bool {
 
 fn replay(personality: Personality, recording: &str) {
     let frontend = Frontend::start(personality);
-    if personality == Personality::StarRocks {
+    if personality == Personality::StarRocks && !recording.contains("default_replication_num=3") {
         frontend.state().globals.insert("default_replication_num".into(), "1".into());
     }
     let (mut connection, mut drifts) = (None, Vec::new());
@@ -261,8 +264,12 @@ fn replay(personality: Personality, recording: &str) {
         // The stand-in backend made up its count for a SELECT, and plans are not simulated.
         if sql.starts_with("INSERT") && sql.contains(" SELECT ") && wanted[0] == 1 {
             got[0] = json!(1);
-        } else if sql.starts_with("EXPLAIN") {
+        } else if sql.starts_with("EXPLAIN") && wanted[1].is_array() {
             wanted[1].as_array_mut().unwrap().truncate(1);
+        }
+        // Some recordings lack an error's state.
+        if record["reply"].get("err").is_some_and(|error| error.get("state").is_none()) {
+            got[1] = Json::Null;
         }
         if got != wanted || plan.is_some_and(|plan| !is_in_plan(&stored(held), plan)) {
             drifts.push(format!(
@@ -280,11 +287,13 @@ fn replay(personality: Personality, recording: &str) {
 #[test]
 fn the_simulated_doris_answers_as_the_recorded_one() {
     replay(Personality::Doris, include_str!("support/frontend/recorded/doris.jsonl"));
+    replay(Personality::Doris, include_str!("support/frontend/recorded/doris-2.jsonl"));
 }
 
 #[test]
 fn the_simulated_starrocks_answers_as_the_recorded_one() {
     replay(Personality::StarRocks, include_str!("support/frontend/recorded/starrocks.jsonl"));
+    replay(Personality::StarRocks, include_str!("support/frontend/recorded/starrocks-2.jsonl"));
 }
 
 #[test]

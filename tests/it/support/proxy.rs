@@ -18,6 +18,8 @@ pub(crate) enum Mishap {
     DelayReply(Duration),
     /// The client gets an error in place of the server's reply.
     ErrorInstead,
+    /// The client gets an error with this code, and the server nothing.
+    Refuse(u16),
 }
 
 /// Picks the mishap for a statement from its text. It may block, or do work of its own.
@@ -77,6 +79,12 @@ fn relay(mut client: &TcpStream, mut server: &TcpStream, script: &Script) -> io:
         match is_query.then(|| script(&String::from_utf8_lossy(&frame[5..]))).flatten() {
             Some(Mishap::CutBefore) => return Ok(()),
             Some(Mishap::CutHalfway) => return server.write_all(&frame[..frame.len() / 2]),
+            Some(Mishap::Refuse(code)) => {
+                client.write_all(
+                    &[&[11, 0, 0, 1, 0xff][..], &code.to_le_bytes(), b"#HY000No"].concat(),
+                )?;
+                continue;
+            }
             mishap => *for_reply.lock().unwrap() = mishap,
         }
         server.write_all(&frame)?;

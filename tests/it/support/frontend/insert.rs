@@ -444,9 +444,6 @@ impl Session {
                 "53400",
                 &format!("Insert reached its timeout of {} seconds", timeout.as_secs()),
             )),
-            _ if self.state().backends_down => {
-                Some(self.runtime_error(5905, "HY000", "No alive backend or compute node"))
-            }
             (Some(Fault::Abort(_, message)), _) => Some(self.runtime_error(5609, "22000", message)),
             (_, Some(_)) if tolerates => None,
             (_, Some(_)) if self.is_old() => {

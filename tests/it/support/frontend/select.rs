@@ -37,7 +37,8 @@ pub(crate) fn evaluate(expr: Expr, caster: Caster) -> Result<Value, String> {
             ("map", flat) => {
                 Value::Map(flat.chunks(2).map(|pair| (pair[0].clone(), pair[1].clone())).collect())
             }
-            ("current_timestamp", _) => now(),
+            ("current_timestamp" | "now", _) => now(),
+            ("hll_empty" | "bitmap_empty", _) => Value::Sketch(String::new()),
             ("uuid", _) => Value::Text(format!("{:032x}", fastrand::u128(..))),
             ("concat" | "upper", values) if values.contains(&Value::Null) => Value::Null,
             ("concat", values) => Value::Text(values.iter().map(Value::text).collect()),
@@ -81,7 +82,10 @@ pub(crate) fn compile(condition: Expr, table: &Table, caster: Caster) -> Result<
     }
     let column = column_of(&operands.remove(0), table)?;
     let literal = |expr| {
+        // The result of a cast is exact, unlike a bare number.
+        let is_cast = matches!(expr, Expr::Cast(..));
         evaluate(expr, caster)
+            .map(|value| if is_cast { value.as_literal() } else { value })
             .map(|value| caster.cast(value, &table.columns[column].ty).unwrap_or(Value::Null))
     };
     let values = operands.into_iter().map(literal).collect::<Result<Vec<_>, _>>()?;

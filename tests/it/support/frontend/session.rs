@@ -13,7 +13,7 @@ use super::{Cluster, Personality};
 const COMMON: &str = "time_zone=Etc/UTC system_time_zone=Etc/UTC sql_mode=ONLY_FULL_GROUP_BY wait_timeout=28800 autocommit=1 enable_insert_strict=1 insert_timeout=14400 sql_select_limit=9223372036854775807";
 const OLD_DORIS: &str = "version=5.7.99 max_allowed_packet=1048576 query_timeout=900 enable_sql_cache=0 enable_unique_key_partial_update=0";
 const DORIS: &str = "version=5.7.99 max_allowed_packet=16777216 query_timeout=900 enable_sql_cache=1 enable_unique_key_partial_update=0 \
-    insert_max_filter_ratio=1 enable_insert_value_auto_cast=1 enable_strict_cast=0 default_order_by_limit=-1 group_commit=off_mode insert_visible_timeout_ms=60000";
+    insert_max_filter_ratio=1 enable_insert_value_auto_cast=1 enable_strict_cast=0 default_order_by_limit=-1 nereids_timeout_second=30 enable_unicode_name_support=0 group_commit=off_mode insert_visible_timeout_ms=60000";
 const STARROCKS: &str = "version=8.0.33 version_comment=main-0000000 max_allowed_packet=33554432 query_timeout=300 insert_max_filter_ratio=0.0 parse_tokens_limit=3500000 tx_visible_wait_timeout=10";
 
 pub(crate) struct Session {
@@ -219,6 +219,9 @@ impl Session {
             true if matches!(privilege, "CREATE" | "DELETE") => {
                 self.analysis_error(format!("Access denied; you need (at least one of) the ({command}) privilege(s) for this operation"))
             }
+            true if privilege == "SELECT" && self.state().denies_by_column => self.analysis_error(format!(
+                "Permission denied: user ['{}'@'%'] does not have privilege for [priv predicate: OR, Admin_priv,Select_priv] command on [internal].[{database}].[{table}].[id]", self.user
+            )),
             true => self.analysis_error(format!("{command} command denied to user '{}'@'127.0.0.1' for table '{database}.{table}'", self.user)),
             false => self.runtime_error(5203, "42000", &format!("Access denied; you need (at least one of) the {privilege} privilege(s) on TABLE {table} for this operation.")),
         })
@@ -294,9 +297,26 @@ impl Session {
         Ok(Answer::OK)
     }
 
+    /// What a statement that needs a backend is told while none is alive.
+    fn outage(&self, sql: &str) -> Option<Refusal> {
+        let is_insert = sql.starts_with("INSERT") || sql.starts_with("EXPLAIN INSERT");
+        let is_scan = sql.starts_with("SELECT") && sql.contains(" FROM ");
+        Some(match self.is_doris() {
+            true if is_insert || is_scan => self.analysis_error("No backend available as scan node, please check the status of your backends.[10001: not alive]"),
+            false if is_insert => self.analysis_error("Tablet lost replicas. Check if any backend is down or not. tablet_id: 14354, replicas: 10001:4/-1/4/0:NORMAL:DEAD,. Check quorum number failed(OlapTableSink): BeReplicaSize:0, quorum:1"),
+            false if is_scan => self.runtime_error(1064, "HY000", "Backend node not found. Check if any backend node is down.backend: [127.0.0.10 alive: false inBlacklist: false] "),
+            _ => return None,
+        })
+    }
+
     fn execute(&mut self, sql: &str) -> Reply {
         let arrived = std::time::Instant::now();
         self.state().publish_due();
+        if self.state().backends_down
+            && let Some(refusal) = self.outage(sql)
+        {
+            return Err(refusal);
+        }
         let reply = Parser::new(sql, self.is_doris())
             .map_err(Refusal::from)
             .and_then(|mut parser| self.dispatch(&mut parser, (arrived, sql.len())));

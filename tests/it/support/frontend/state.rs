@@ -57,10 +57,14 @@ pub(crate) struct State {
     /// Why rows were filtered, by transaction.
     pub(crate) tracking_logs: HashMap<u64, String>,
     pub(crate) backends_down: bool,
+    /// Doris words a denied SELECT as it does for a list of columns.
+    pub(crate) denies_by_column: bool,
     /// Every statement about labels is denied.
     pub(crate) hides_labels: bool,
     /// Doris words a used label as it does in cloud mode.
     pub(crate) is_cloud: bool,
+    /// A faulty backend stores the second number in place of the first.
+    pub(crate) changes: Option<(&'static str, &'static str)>,
     /// The table of each INSERT so far, and its length.
     pub(crate) inserts: Vec<(String, usize)>,
     /// How many connections are open.
@@ -88,7 +92,13 @@ impl State {
         self.transactions.iter_mut().rfind(|transaction| transaction.id == id)
     }
 
-    pub(crate) fn apply(&mut self, write: Write) {
+    pub(crate) fn apply(&mut self, mut write: Write) {
+        if let Some((given, stored)) = self.changes {
+            let cells = write.rows.iter_mut().flatten();
+            cells
+                .filter(|cell| cell.text() == given)
+                .for_each(|cell| *cell = Value::Number(stored.into()));
+        }
         let id = self.next_id();
         let is_same = |table: &Table| {
             write

@@ -15,6 +15,8 @@ const DORIS_PARTITIONS: &str = "PartitionId PartitionName VisibleVersion Visible
 const STARROCKS_PARTITIONS: &str = "PartitionId PartitionName VisibleVersion VisibleVersionTime VisibleVersionHash State PartitionKey Range \
     DistributionKey Buckets ReplicationNum StorageMedium CooldownTime LastConsistencyCheckTime DataSize StorageSize IsInMemory RowCount \
     DataVersion VersionEpoch VersionTxnType";
+const COMPUTE_NODES: &str = "ComputeNodeId IP HeartbeatPort BePort HttpPort BrpcPort LastStartTime LastHeartbeat Alive SystemDecommissioned \
+    ClusterDecommissioned ErrMsg Version CpuCores MemLimit NumRunningQueries MemUsedPct CpuUsedPct DataCacheMetrics HasStoragePath StatusCode";
 const TRANSACTIONS: &str = "TransactionId Label Coordinator TransactionStatus LoadJobSourceType PrepareTime PreCommitTime CommitTime \
     PublishTime FinishTime Reason ErrorReplicasCount ListenerId TimeoutMs ErrMsg";
 const DORIS_JOBS: &str = "JobId Label State Progress Type EtlInfo TaskInfo ErrorMsg CreateTime EtlStartTime EtlFinishTime LoadStartTime \
@@ -186,6 +188,8 @@ impl Session {
             let names =
                 self.state().databases.iter().map(|name| vec![Some(name.clone())]).collect();
             Ok(Answer::table("Database", names))
+        } else if !self.is_doris() && parser.eat("compute nodes") {
+            Ok(Answer::table(COMPUTE_NODES, Vec::new()))
         } else if parser.eat("backends") {
             self.require("ADMIN", &("*".into(), "*".into()))?;
             Ok(Answer::table(
@@ -403,6 +407,14 @@ impl Session {
             .unwrap_or("3");
         if replicas != "1" || state.backends_down {
             let alive = u8::from(!state.backends_down);
+            if !self.is_doris() {
+                let reason = format!(
+                    "Table replication num should be less than or equal to the number of available backends. You can change this default by setting the replication_num table properties. Current available backends: [{}], table={}, replication_num={replicas}, default_replication_num=3",
+                    "10001".repeat(alive.into()),
+                    name.1
+                );
+                return Err(self.runtime_error(1064, "HY000", &reason));
+            }
             let reason = format!(
                 "replication num should be less than the number of available backends. replication num is {replicas}, available backend num is {alive}"
             );

@@ -271,6 +271,10 @@ impl Parser {
     }
 
     fn primary(&mut self) -> Parsed<Expr> {
+        if !self.is_doris && (self.sees("array <") || self.sees("map <")) {
+            self.column_type()?;
+            return if self.eat("{") { self.braces() } else { self.primary() };
+        }
         let literal = |value| Ok(Expr::Literal(value));
         let word = match self.next()? {
             Token::Text(text) => return literal(Value::Text(text)),

@@ -1,0 +1,50 @@
+//! `doctor`: proof on the user's own server.
+
+use crate::support::db::{Db, everywhere, simulated};
+
+fn verdicts(db: &Db, line: &str, status: i32) -> Vec<(String, String)> {
+    let json = db.run(&format!("{line} --json")).exits(status).json();
+    let text = |finding: &serde_json::Value, key| finding[key].as_str().unwrap().to_owned();
+    let findings = json["Checks"].as_array().unwrap().iter();
+    findings.map(|finding| (text(finding, "Check"), text(finding, "Verdict"))).collect()
+}
+
+#[test]
+fn a_sound_server_passes_and_keeps_only_its_own_tables() {
+    for db in everywhere() {
+        db.create("t", "id INT");
+        db.sql("INSERT INTO t VALUES (1)");
+        let doctor = db.run("doctor");
+        assert!(doctor.stdout.contains(" 0 fail"), "{}", doctor.stdout);
+        let found = verdicts(&db, "doctor", 0);
+        for subject in ["a label sent twice", "an atomic replacement", "BIGINT", "VARCHAR(60)"] {
+            assert!(found.contains(&(subject.into(), "holds".into())), "{subject}: {found:?}");
+        }
+        assert_eq!((db.tables(), db.rows("t")), (vec!["t".to_owned()], vec!["1".to_owned()]));
+    }
+}
+
+#[test]
+fn a_server_that_changes_a_value_fails() {
+    for db in simulated() {
+        db.frontend().state().changes = Some(("9007199254740993", "9007199254740992"));
+        let table = db.run("doctor").exits(1).stdout.clone();
+        assert!(table.contains("FAILS") && table.contains("9007199254740993"), "{table}");
+        let mut failed = verdicts(&db, "doctor", 1);
+        failed.retain(|(_, verdict)| verdict == "fails");
+        assert_eq!(failed, [("BIGINT".to_owned(), "fails".to_owned())]);
+        assert_eq!(db.tables(), Vec::<String>::new());
+    }
+}
+
+#[test]
+fn an_account_that_cannot_create_tables_is_told_what_was_not_checked() {
+    for db in crate::support::db::local() {
+        db.create("t", "id INT");
+        let url = db.limited_url(&["INSERT"], "pw");
+        let table = db.run(&format!("doctor --url {url}")).ok().stdout.clone();
+        assert!(table.contains("0 hold, 0 fail") && table.contains("denied"), "{table}");
+        assert!(verdicts(&db, &format!("doctor --url {url}"), 0).iter().all(|it| it.1 != "holds"));
+        assert_eq!(db.tables(), ["t"]);
+    }
+}

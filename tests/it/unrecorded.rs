@@ -1,0 +1,92 @@
+//! That rowferry sends a frontend only kinds of statement that a real one was recorded to answer.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock, Mutex};
+
+use regex::Regex;
+
+use crate::support::db::Db;
+use crate::support::frontend::Personality;
+use crate::support::proxy::Proxy;
+use crate::support::{COLUMNS, csv};
+
+/// A statement's traits: its verb, and with it each keyword, function or variable.
+fn traits(sql: &str) -> BTreeSet<String> {
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"'(\\.|[^'\\])*'|"(\\.|[^"\\])*"|`[^`]*`|--.*"#).unwrap());
+    let bare = QUOTED.replace_all(sql, " ");
+    let mut words = bare
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .filter(|word| word.starts_with(char::is_alphabetic) && word.len() > 1)
+        .map(str::to_uppercase);
+    let verb = words.next().unwrap_or_default();
+    words.map(|word| format!("{verb} {word}")).chain([verb.clone()]).collect()
+}
+
+/// Every command, on the ways that send other statements.
+fn tour(db: &Db, url: &str) {
+    db.create("t", COLUMNS);
+    db.create("files", "id INT, s VARCHAR(20), path VARCHAR(99)");
+    db.write("t.csv", csv(0..5));
+    db.write("f/t.csv", csv(0..5));
+    let run = |command: &str| _ = db.run(&format!("{command} --url {url}")).ok();
+    for command in [
+        "load t.csv --batch-rows 2 --timezone UTC",
+        "load t.csv --verify",
+        "load t.csv --truncate",
+        "load t.csv --truncate --batch-rows 2",
+        "load t.csv --truncate --no-atomic",
+        "load t.csv -t files --file-column path",
+        "load t.csv -t made --create --key id",
+        "status",
+        "seed f",
+        "doctor",
+    ] {
+        run(command);
+    }
+    db.write("t.csv", csv(0..5).replace("row 4", "other"));
+    run("load t.csv -t files --file-column path");
+}
+
+fn check(personality: Personality, recordings: [&str; 2], allowed: &str) {
+    let (db, sent) = (Db::simulate(personality), Arc::new(Mutex::new(BTreeSet::new())));
+    let seen = Arc::clone(&sent);
+    let proxy = Proxy::start(db.port, move |sql| {
+        seen.lock().unwrap().insert(sql.to_owned());
+        None
+    });
+    tour(&db, &db.url_through(proxy.port()));
+    let sql_of = |line| {
+        serde_json::from_str::<serde_json::Value>(line).unwrap()["sql"].as_str().unwrap().to_owned()
+    };
+    let joined = |statements: Vec<String>| -> BTreeSet<String> {
+        statements.iter().flat_map(|sql| traits(sql)).collect()
+    };
+    let recorded = joined(recordings.iter().flat_map(|text| text.lines()).map(sql_of).collect());
+    let sent = joined(sent.lock().unwrap().iter().cloned().collect());
+    let unrecorded: Vec<_> = sent.difference(&recorded).collect();
+    assert_eq!(unrecorded, allowed.lines().collect::<Vec<_>>());
+}
+
+#[test]
+fn doris_gets_no_unrecorded_kind_of_statement_but_those_listed() {
+    let recordings = [
+        include_str!("support/frontend/recorded/doris.jsonl"),
+        include_str!("support/frontend/recorded/doris-2.jsonl"),
+    ];
+    check(
+        Personality::Doris,
+        recordings,
+        include_str!("support/frontend/recorded/doris-lacks.txt"),
+    );
+}
+
+#[test]
+fn starrocks_gets_no_unrecorded_kind_of_statement_but_those_listed() {
+    let recordings = [
+        include_str!("support/frontend/recorded/starrocks.jsonl"),
+        include_str!("support/frontend/recorded/starrocks-2.jsonl"),
+    ];
+    let allowed = include_str!("support/frontend/recorded/starrocks-lacks.txt");
+    check(Personality::StarRocks, recordings, allowed);
+}
