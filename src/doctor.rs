@@ -178,7 +178,10 @@ impl Doctor<'_> {
         };
         let dropped = self.target.drop_scratch(table);
         Ok(Ok(match (outcome, dropped) {
-            (_, Err(error)) => (Verdict::Fails, format!("{table} is left behind: {error}")),
+            (_, Err(error)) => (
+                Verdict::Fails,
+                format!("tables whose names start with {table} may be left behind: {error}"),
+            ),
             (Err(Error::Interrupted), _) => return Err(Error::Interrupted),
             (Err(error), _) => (Verdict::Fails, error.to_string()),
             (Ok(outcome), _) => outcome,

@@ -25,6 +25,9 @@ pub struct Options {
     /// As in Stream Load, an escape only protects what follows it, so `\n` is an `n`. By default
     /// it is a line feed, as in a MySQL dump.
     pub plain_escapes: bool,
+    /// As in Stream Load, a field loses the double quotes at both of its ends. They do not
+    /// protect a delimiter.
+    pub trim_double_quotes: bool,
     /// Whether there is a header row. Default: found with the help of the table.
     pub header: Option<bool>,
     /// Lines to pass over at the start of each file.

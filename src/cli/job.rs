@@ -108,7 +108,6 @@ fn parse(text: &str) -> Result<Job, String> {
 
     let (format, header_lines) = keys.read("format", format)?.unwrap_or((Format::Csv, 0));
     let skipped = keys.read("skip_header", str::parse)?.or(keys.read("skip_lines", str::parse)?);
-    let is_quoted = keys.switch("trim_double_quotes")?;
     let line_delimiter = keys
         .read("line_delimiter", values::delimiter)?
         .or(keys.read("row_delimiter", values::delimiter)?);
@@ -119,11 +118,8 @@ fn parse(text: &str) -> Result<Job, String> {
         ),
         // Stream Load's default, but without leaving the CR of a CRLF in the last field.
         line_delimiter: line_delimiter.filter(|delimiter| delimiter != "\n"),
-        quote: keys.read("enclose", values::quote)?.unwrap_or(if is_quoted {
-            Quote::Byte(b'"')
-        } else {
-            Quote::None
-        }),
+        quote: keys.read("enclose", values::quote)?.unwrap_or(Quote::None),
+        trim_double_quotes: keys.switch("trim_double_quotes")?,
         escape: keys.read("escape", values::character)?,
         plain_escapes: true,
         header: Some(false),

@@ -96,8 +96,15 @@ pub(super) fn open<'a>(
     let layout =
         Layout { preamble, is_guessed, description, semicolons: style.delimiter == b";", ..layout };
     let style = sample.style;
+    let trims_quotes = options.trim_double_quotes;
     let scan = move |sink: &mut Sink<'_>| {
-        let mut each_line = |line: Line<'_>| shape.pass(line, sink);
+        let mut each_line = |line: Line<'_>| {
+            if trims_quotes {
+                let Cells { bytes, spans, .. } = &without_outer_quotes(&line);
+                return shape.pass(Line { bytes, spans, ..line }, sink);
+            }
+            shape.pass(line, sink)
+        };
         match standard_csv::suits(&style, &window) {
             Some(marks) => standard_csv::scan(window, &style, marks, &mut each_line)?,
             None => scan_any_style(window, &style, &mut each_line)?,
@@ -105,6 +112,20 @@ pub(super) fn open<'a>(
         Ok(shape.passed_over + shape.blanks.end - shape.blanks.start)
     };
     Ok(Source { layout, scan: Box::new(scan) })
+}
+
+fn without_outer_quotes(line: &Line<'_>) -> Cells {
+    let (mut cells, mut start) = (Cells::default(), 0);
+    for span in line.spans {
+        let field = &line.bytes[std::mem::replace(&mut start, span.end())..span.end()];
+        let (text, kind) = match (field, span.kind()) {
+            ([b'"', inner @ .., b'"'], Kind::Plain) => (inner, Kind::Quoted),
+            other => other,
+        };
+        cells.bytes.extend_from_slice(text);
+        cells.spans.push(Span::new(cells.bytes.len(), kind));
+    }
+    cells
 }
 
 /// Takes the `sep=;` line by which a file tells a spreadsheet its delimiter.

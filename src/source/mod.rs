@@ -192,7 +192,9 @@ impl<'a> Opener<'a> {
         let (encoding, has_bom) = (window.encoding, window.has_bom);
         let line_end = self.line_end();
         let has_text = window.has_text()?;
-        let skipped = window.skip_lines(self.options.skip_lines, line_end)?;
+        let told_quote =
+            self.options.quote.byte().filter(|_| self.options.quote != crate::Quote::Usual);
+        let skipped = window.skip_lines(self.options.skip_lines, line_end, told_quote)?;
         let told_delimited = self.options.delimiter.is_some() && self.options.format.is_none();
         let is_json = match format {
             Some(format) => format == Format::Json,

@@ -162,10 +162,22 @@ impl<'a> Window<'a> {
         }
     }
 
-    pub(super) fn skip_lines(&mut self, count: u64, line_end: Option<&[u8]>) -> Result<u64> {
+    pub(super) fn skip_lines(
+        &mut self,
+        count: u64,
+        line_end: Option<&[u8]>,
+        quote: Option<u8>,
+    ) -> Result<u64> {
+        let mut quotes = 0;
         for skipped in 0..count {
             let Some((_, len)) = self.next_line(line_end)? else { return Ok(skipped) };
+            quotes += self.rest()[..len].iter().filter(|byte| Some(**byte) == quote).count();
             self.consume_record(len, line_end.is_some());
+        }
+        if quotes % 2 == 1 {
+            return Err(self.fault(
+                "the lines that are skipped end inside a quoted field; skip all of its lines",
+            ));
         }
         Ok(count)
     }

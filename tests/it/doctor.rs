@@ -1,6 +1,9 @@
 //! `doctor`: proof on the user's own server.
 
-use crate::support::db::{Db, everywhere, simulated};
+use rowferry::Dialect;
+
+use crate::support::db::{Db, everywhere, local, simulated};
+use crate::support::servers::Daemon;
 
 fn verdicts(db: &Db, line: &str, status: i32) -> Vec<(String, String)> {
     let json = db.run(&format!("{line} --json")).exits(status).json();
@@ -39,7 +42,7 @@ fn a_server_that_changes_a_value_fails() {
 
 #[test]
 fn an_account_that_cannot_create_tables_is_told_what_was_not_checked() {
-    for db in crate::support::db::local() {
+    for db in local() {
         db.create("t", "id INT");
         let url = db.limited_url(&["INSERT"], "pw");
         let table = db.run(&format!("doctor --url {url}")).ok().stdout.clone();
@@ -47,4 +50,14 @@ fn an_account_that_cannot_create_tables_is_told_what_was_not_checked() {
         assert!(verdicts(&db, &format!("doctor --url {url}"), 0).iter().all(|it| it.1 != "holds"));
         assert_eq!(db.tables(), ["t"]);
     }
+}
+
+#[test]
+fn a_servers_defaults_are_not_taken_for_broken_promises() {
+    let server = Daemon::mariadb("--default-storage-engine=MyISAM");
+    let db = Db::on(server.port, Dialect::MariaDb, None);
+    db.sql("SET GLOBAL sql_safe_updates=1");
+    assert!(verdicts(&db, "doctor", 0).iter().all(|(_, verdict)| verdict == "holds"));
+    db.sql("SET GLOBAL tx_read_only=1");
+    assert!(verdicts(&db, "doctor", 0).iter().all(|(_, verdict)| verdict == "not checked"));
 }

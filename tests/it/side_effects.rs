@@ -135,3 +135,17 @@ fn a_file_of_one_column_loses_no_closing_comma() {
     db.run("load t.csv");
     assert!(db.rows("t").iter().all(|row| row.ends_with(',')), "{:?}", db.rows("t"));
 }
+
+#[test]
+fn a_delete_trigger_that_the_account_cannot_list_still_stops_a_replacement() {
+    let db = Db::mysql();
+    db.sql("CREATE TABLE t (id INT); CREATE TABLE audit (id INT); INSERT INTO t VALUES (1)");
+    db.write("t.csv", "id\n2\n");
+    let user = db.limited_url(&[], "pw")[8..17].to_owned();
+    db.sql(&format!("GRANT SELECT, INSERT, DELETE, CREATE ON {}.* TO {user}", db.name));
+    let load = format!("load t.csv --truncate -u {user} -ppw");
+    db.run(&load).ok();
+    db.sql("CREATE TRIGGER g AFTER DELETE ON t FOR EACH ROW INSERT INTO audit VALUES (OLD.id)");
+    db.run(&load).exits(2).says("DELETE trigger");
+    assert_eq!([db.rows("t"), db.rows("audit")], [vec!["2"], vec![]]);
+}

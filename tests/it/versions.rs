@@ -95,4 +95,12 @@ fn a_job_may_use_the_keys_that_people_write() {
     db.write("job.json", job.to_string());
     db.run("run job.json").ok();
     assert_eq!(db.rows("t"), rows(1..2));
+
+    // Those quotes protect no delimiter, and a header is not cut inside one that does.
+    db.write("names.csv", "a,b\n\"2\",\"x,y\"\n");
+    db.run("run job.json").exits(1);
+    db.write("job.json", job.to_string().replace("trim_double_quotes\":\"true", "enclose\":\"'"));
+    db.write("names.csv", "'a\n3',b\n4,x\n");
+    db.run("run job.json").exits(1).says("inside a quoted field");
+    assert_eq!(db.rows("t"), rows(1..2));
 }

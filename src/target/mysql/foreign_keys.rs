@@ -49,18 +49,23 @@ fn sees_all_of(server: &Server, database: &str) -> bool {
     answer.is_err_and(|fault| server.is_missing(&fault))
 }
 
-/// For a DELETE, MariaDB opens every table that a cascade or a trigger could change.
-fn delete_reaches_further(session: &mut Session, table: &TableName) -> Result<bool, Fault> {
-    let mut opened = || -> Result<u64, Fault> {
-        session.query(&format!("EXPLAIN DELETE FROM {}", quote::table(table)))?;
+/// For a DELETE, a server opens every table that a trigger could change, and MariaDB also those
+/// that a cascade could.
+pub(super) fn delete_reaches_further(
+    session: &mut Session,
+    table: &TableName,
+) -> Result<bool, Fault> {
+    let explain = format!("EXPLAIN DELETE FROM {}", quote::table(table));
+    let mut opened = |sql: &str| -> Result<u64, Fault> {
+        session.query(sql)?;
         let counts = session.query(
             "SHOW SESSION STATUS WHERE Variable_name IN ('Table_open_cache_hits', 'Table_open_cache_misses')",
         )?;
         Ok(counts.iter().filter_map(|row| row.at(1).parse::<u64>().ok()).sum())
     };
-    // The first use of a table also opens those of its statistics.
-    let before = opened()?;
-    Ok(opened()? != before + 1)
+    // The first use of a table also opens those of its statistics, and asking may open some too.
+    let (first, idle) = (opened(&explain)?, opened("DO 0")?);
+    Ok(opened(&explain)? + first > 2 * idle + 1)
 }
 
 fn unseen(table: &TableName) -> Error {

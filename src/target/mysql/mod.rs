@@ -38,7 +38,7 @@ pub(super) fn prepare(conn: &mut Conn, dialer: &Dialer) -> Result<(), Fault> {
     let seconds = dialer.options.timeout.as_secs();
     let settings = format!(
         "SET sql_mode='STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,NO_ZERO_DATE,NO_ZERO_IN_DATE,\
-         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION', autocommit=1, sql_notes=1, \
+         ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION', autocommit=1, sql_notes=1, sql_safe_updates=0, \
          sql_quote_show_create=1, sql_select_limit=9223372036854775807, wait_timeout=28800, \
          lock_wait_timeout={seconds}, innodb_lock_wait_timeout={seconds}"
     );
@@ -177,8 +177,10 @@ impl Target for MySql {
 
     fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch> {
         // A table is made only by an account that may drop it.
-        let sql =
-            format!("CREATE TABLE {} (id INT, v {ty}) DEFAULT CHARSET=utf8mb4", quote::table(name));
+        let sql = format!(
+            "CREATE TABLE {} (id INT, v {ty}) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4",
+            quote::table(name)
+        );
         let made = self.server.drop_table(name).and_then(|()| self.server.query(&sql));
         self.server.scratch(made.map(drop), ty)
     }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::schema::Table;
 use crate::sql::lexer::{self, Class};
 use crate::target::wire::{Fault, Server, Session, quote, select};
-use crate::target::{Catalog, Removal, Settings};
+use crate::target::{Catalog, Dialect, Removal, Settings};
 
 /// The codes with which a server refuses to remove rows that are referenced.
 const REFERENCED: [u16; 3] = [1217, 1451, 1701];
@@ -51,6 +51,15 @@ impl Remover<'_> {
         }
     }
 
+    /// MySQL lists a trigger only for an account that could drop it.
+    fn has_delete_trigger(&self) -> bool {
+        let probe =
+            |session: &mut Session| foreign_keys::delete_reaches_further(session, &self.table.name);
+        has_trigger(self.server, self.table, "EVENT_MANIPULATION = 'DELETE'")
+            || (self.server.dialect() == Dialect::MySql
+                && self.server.retrying(probe).unwrap_or(false))
+    }
+
     /// Why this removal cannot be part of a transaction.
     pub(super) fn obstacle(&self, removal: &Removal<'_>) -> Result<Option<Error>> {
         let name = &self.table.name;
@@ -63,7 +72,7 @@ impl Remover<'_> {
                     )),
                     Err(fault) => return Err(self.failed(fault)),
                     Ok(_) => (!self.settings.options.atomic
-                        && has_trigger(self.server, self.table, "EVENT_MANIPULATION = 'DELETE'"))
+                        && self.has_delete_trigger())
                     .then(|| {
                         Error::usage(format!(
                             "{name} has a DELETE trigger, which would run for every old row; pass --atomic to let it, or --no-atomic to use TRUNCATE"

@@ -223,12 +223,19 @@ impl Server {
 
     /// What became of the statement that makes a scratch table.
     pub(crate) fn scratch(&self, made: Result<(), Fault>, ty: &str) -> Result<Scratch> {
+        const READ_ONLY_OR_QUOTA: [u16; 4] = [1226, 1290, 1792, 1836];
+        const UNKNOWN_TYPE: [u16; 3] = [1064, 1235, 4161];
+        let has_code =
+            |fault: &Fault, codes: &[u16]| fault.code().is_some_and(|it| codes.contains(&it));
         match made {
             Ok(()) => Ok(Scratch::Made),
-            Err(fault) if self.is_denied(&fault) => Ok(Scratch::Denied(fault.to_string())),
+            Err(fault) if self.is_denied(&fault) || has_code(&fault, &READ_ONLY_OR_QUOTA) => {
+                Ok(Scratch::Denied(fault.to_string()))
+            }
             // Every server has INT, so another refusal of that is not about the type.
             Err(fault @ Fault::Server { .. })
                 if ty != "INT"
+                    && (self.dialect().is_warehouse() || has_code(&fault, &UNKNOWN_TYPE))
                     && !self.may_pass(&fault)
                     && !(self.info.wording.lacks_backends)(&fault) =>
             {
