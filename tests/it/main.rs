@@ -14,6 +14,7 @@ mod doubts;
 mod examples;
 mod faults;
 mod formats;
+mod frontend_habits;
 mod guessing;
 mod mapping;
 mod privileges;

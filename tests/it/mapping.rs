@@ -244,7 +244,8 @@ fn a_bad_last_row_means_that_nothing_is_written() {
         db.create("t", "id INT, amount DECIMAL(12,2)");
         db.write("orders.csv", "id,amount\n1,1\n2,2\n3,19.999\n");
         let run = db.run("load orders.csv --table t --batch-rows 1 --json");
-        let first_line = run.exits(1).stderr.lines().next().unwrap();
+        let first_line =
+            run.exits(1).stderr.lines().find(|line| !line.starts_with("WARNING")).unwrap();
         assert_eq!(
             first_line,
             "orders.csv:4: column `amount` (decimal(12,2)): \"19.999\" has 3 decimal places; pass --round to round it"

@@ -29,6 +29,8 @@ pub(crate) enum Fault {
     SlowPublish(Duration),
     /// Leaves its last row out without a warning, as an immutable partition does.
     DropRow,
+    /// An overwrite answers VISIBLE, and its new partitions never take the place of the old.
+    SkipSwap,
     /// A backend filters its last row, for this reason.
     Filter(String),
 }
@@ -481,7 +483,9 @@ impl Session {
             "COMMITTED"
         } else {
             transaction.status = Status::Visible;
-            state.apply(write);
+            if !matches!(fault, Some(Fault::SkipSwap)) {
+                state.apply(write);
+            }
             "VISIBLE"
         };
         match fault {

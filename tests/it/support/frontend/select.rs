@@ -148,6 +148,8 @@ pub(crate) fn select(
     let code = |ty: &Type| match ty {
         Type::Float => 4,
         Type::Double => 5,
+        Type::Date => 10,
+        Type::DateTime(_) => 12,
         Type::Other("json" | "variant") if caster.is_doris => 245,
         _ => TEXT,
     };
