@@ -28,12 +28,18 @@ const TEXT_FUNCTIONS: [&str; 14] = [
 ];
 const OPERATORS: [char; 4] = ['+', '-', '*', '/'];
 
-fn sql_of(parts: &[Part]) -> String {
-    parts.iter().map(|part| if let Part::Sql(sql) = part { sql.trim() } else { "?" }).collect()
+fn sql_of(part: &Part) -> &str {
+    if let Part::Sql(sql) = part { sql.trim() } else { "?" }
+}
+
+fn is_operand(before: &[Part], after: &[Part]) -> bool {
+    let is_solid = |sql: &&str| !sql.is_empty();
+    before.iter().map(sql_of).rfind(is_solid).is_some_and(|sql| sql.ends_with(OPERATORS))
+        || after.iter().map(sql_of).find(is_solid).is_some_and(|sql| sql.starts_with(OPERATORS))
 }
 
 fn is_in_text_function(before: &[Part]) -> bool {
-    let sql = sql_of(before);
+    let sql: String = before.iter().map(sql_of).collect();
     let mut depth = 0;
     sql.rmatch_indices(['(', ')']).any(|(at, mark)| {
         depth = if mark == ")" { depth + 1 } else { depth - 1 };
@@ -101,9 +107,7 @@ pub(super) fn write<'r>(
                 "the server would read {} year first in an expression; put the field in str_to_date(field, format)",
                 shown(field.text)
             ));
-        } else if sql_of(before).ends_with(OPERATORS)
-            || sql_of(&parts[at + 1..]).starts_with(OPERATORS)
-        {
+        } else if is_operand(before, &parts[at + 1..]) {
             write_operand(field, rules, out);
         } else {
             Term::Text(field.text).write(out);

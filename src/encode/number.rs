@@ -104,7 +104,8 @@ fn write_scaled_float(
 /// A typed source's double is spelled in the fewest digits that name it, and beyond 2^53 those
 /// are not its value.
 fn check_whole_double(text: &str) -> Checked {
-    let float = text.parse::<f64>().ok().filter(|float| text.contains('e') && float.abs() > 9e15);
+    let float = text.contains('e').then(|| text.parse::<f64>().ok()).flatten();
+    let float = float.filter(|float| float.abs() > 9e15);
     let Some(exact) = float.map(|float| format!("{float:.0}")) else { return Ok(()) };
     match Number::parse(&exact).zip(Number::parse(text)) {
         Some((value, spelled)) if value.compare(&spelled).is_ne() => {

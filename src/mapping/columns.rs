@@ -152,8 +152,8 @@ fn name(tokens: &[Token<'_>]) -> Result<String> {
 }
 
 fn is_field(token: &Token<'_>) -> bool {
-    let is_value = token.text.starts_with(|c: char| c.is_ascii_digit() || c == '@')
-        || KEYWORDS.iter().any(|word| token.is(word));
+    let is_value =
+        token.text.starts_with(|c: char| c.is_ascii_digit() || c == '@') || token.is_any(&KEYWORDS);
     token.class == Class::Name || (token.class == Class::Word && !is_value)
 }
 

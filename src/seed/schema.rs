@@ -30,41 +30,36 @@ fn running(sql: &str) -> Vec<Token<'_>> {
     all
 }
 
-fn is_any(token: &Token<'_>, words: &[&str]) -> bool {
-    words.iter().any(|word| token.is(word))
-}
-
 /// The database that a statement switches to, makes, drops or alters.
 fn database_named(tokens: &[Token<'_>]) -> Option<String> {
     let kinds = ["database", "schema", "catalog"];
     let rest = match tokens {
-        [verb, rest @ ..] if is_any(verb, &["use", "switch"]) => {
+        [verb, rest @ ..] if verb.is_any(&["use", "switch"]) => {
             return Some(rest.iter().map(Token::value).collect());
         }
-        [_, or, _, kind, rest @ ..] if or.is("or") && is_any(kind, &kinds) => rest,
+        [_, or, _, kind, rest @ ..] if or.is("or") && kind.is_any(&kinds) => rest,
         [verb, kind, rest @ ..]
-            if is_any(verb, &["create", "drop", "alter", "set"]) && is_any(kind, &kinds) =>
+            if verb.is_any(&["create", "drop", "alter", "set"]) && kind.is_any(&kinds) =>
         {
             rest
         }
         _ => return None,
     };
-    let name = rest.iter().find(|token| !is_any(token, &["if", "not", "exists"]))?;
+    let name = rest.iter().find(|token| !token.is_any(&["if", "not", "exists"]))?;
     // ALTER DATABASE may leave the name out.
-    (!is_any(name, &["default", "character", "charset", "collate", "comment"]))
-        .then(|| name.value())
+    (!name.is_any(&["default", "character", "charset", "collate", "comment"])).then(|| name.value())
 }
 
 /// The names before a dot, where a statement may write. Tables that it only reads are left out.
 fn qualifiers(tokens: &[Token<'_>]) -> Vec<String> {
     let has_body =
-        tokens.iter().any(|it| is_any(it, &["trigger", "procedure", "function", "event"]));
+        tokens.iter().any(|it| it.is_any(&["trigger", "procedure", "function", "event"]));
     let only_reads_later = !has_body
-        && tokens.first().is_some_and(|it| is_any(it, &["create", "insert", "replace", "select"]));
+        && tokens.first().is_some_and(|it| it.is_any(&["create", "insert", "replace", "select"]));
     let end = tokens.iter().position(|token| only_reads_later && token.is("select"));
     let qualifier = |three: &[Token<'_>]| {
         let is_name = matches!(three[1].class, Class::Word | Class::Name | Class::Text);
-        (is_name && three[2].is(".") && !is_any(&three[0], &["like", "references"]))
+        (is_name && three[2].is(".") && !three[0].is_any(&["like", "references"]))
             .then(|| three[1].value())
     };
     tokens[..end.unwrap_or(tokens.len())].windows(3).filter_map(qualifier).collect()
@@ -90,10 +85,8 @@ impl Schema {
     /// Whether a statement that can remove rows names this table, or drops a database.
     pub(super) fn may_empty(&self, table: &str) -> bool {
         self.statements.iter().map(|(_, sql)| running(sql)).any(|tokens| {
-            tokens.iter().take(3).any(|it| is_any(it, &["drop", "truncate", "delete", "replace"]))
-                && tokens
-                    .iter()
-                    .any(|it| it.value() == table || is_any(it, &["database", "schema"]))
+            tokens.iter().take(3).any(|it| it.is_any(&["drop", "truncate", "delete", "replace"]))
+                && tokens.iter().any(|it| it.value() == table || it.is_any(&["database", "schema"]))
         })
     }
 
@@ -102,12 +95,12 @@ impl Schema {
         let alters = ["drop", "modify", "change", "rename", "truncate", "replace", "swap"];
         self.may_empty(table)
             || self.statements.iter().map(|(_, sql)| running(sql)).any(|tokens| {
-                let starts = |verbs: &[&str]| tokens.first().is_some_and(|it| is_any(it, verbs));
+                let starts = |verbs: &[&str]| tokens.first().is_some_and(|it| it.is_any(verbs));
                 starts(&["delete", "update", "replace", "with"])
                     || (starts(&["alter", "rename", "insert"])
                         && tokens
                             .iter()
-                            .any(|it| is_any(it, &alters) || is_any(it, &["update", "overwrite"]))
+                            .any(|it| it.is_any(&alters) || it.is_any(&["update", "overwrite"]))
                         && tokens.iter().any(|it| it.value() == table))
             })
     }
@@ -127,7 +120,7 @@ impl Schema {
                 Some(other) => {
                     format!("names the database {other}; take that name out of the file")
                 }
-                None if tokens.first().is_some_and(|verb| is_any(verb, &["execute", "call"])) => {
+                None if tokens.first().is_some_and(|verb| verb.is_any(&["execute", "call"])) => {
                     "runs SQL that cannot be read here; write its statements out".to_owned()
                 }
                 None => continue,

@@ -12,9 +12,8 @@ pub(crate) fn check_aim(
     default_database: Option<&str>,
 ) -> Result<()> {
     let tokens = lexer::solid(&lexer::tokens(sql));
-    let removes = |verb: &Token<'_>| {
-        ["delete", "update", "truncate", "alter", "drop"].iter().any(|word| verb.is(word))
-    };
+    let removes =
+        |verb: &Token<'_>| verb.is_any(&["delete", "update", "truncate", "alter", "drop"]);
     let names_table = |at: usize| {
         let database = match &tokens[..at] {
             [.., database, dot] if dot.is(".") => database.value(),

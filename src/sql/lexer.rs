@@ -27,6 +27,10 @@ impl Token<'_> {
         matches!(self.class, Class::Word | Class::Symbol) && self.text.eq_ignore_ascii_case(word)
     }
 
+    pub(crate) fn is_any(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.is(word))
+    }
+
     pub(crate) fn is_blank(&self) -> bool {
         matches!(self.class, Class::Space | Class::Comment)
     }

@@ -82,8 +82,8 @@ impl Remover<'_> {
             }
             Removal::Statement(sql, _) => {
                 let verb = lexer::solid(&lexer::tokens(sql)).first().copied();
-                let rolls_back = verb
-                    .is_some_and(|verb| ["delete", "update", "with"].iter().any(|it| verb.is(it)));
+                let rolls_back =
+                    verb.is_some_and(|verb| verb.is_any(&["delete", "update", "with"]));
                 (!rolls_back).then(|| {
                     Error::usage("--clear can be rolled back only if it is a DELETE or an UPDATE; pass --no-atomic to run it by itself")
                 })
@@ -137,7 +137,7 @@ impl Remover<'_> {
             session.execute("BEGIN").map_err(|fault| self.failed(fault))?;
             let checked = self
                 .remove_for_now(session, removal)
-                .and_then(|duties| self.check_references(session, &duties, true));
+                .and_then(|duties| self.check_references(session, &duties));
             let ended = session.execute(if checked.is_ok() { "COMMIT" } else { "ROLLBACK" });
             return checked.and(ended.map(drop).map_err(|fault| self.failed(fault)));
         }
@@ -166,12 +166,7 @@ impl Remover<'_> {
     }
 
     /// Fails unless every key that is referenced has survived.
-    pub(super) fn check_references(
-        &self,
-        session: &mut Session,
-        duties: &Duties,
-        is_at_once: bool,
-    ) -> Result<()> {
+    pub(super) fn check_references(&self, session: &mut Session, duties: &Duties) -> Result<()> {
         let name = &self.table.name;
         let refuse =
             |reason| Err(Error::input(name.to_string(), format!("{reason}. Nothing was changed")));
@@ -190,8 +185,11 @@ impl Remover<'_> {
                 fault.during(&format!("check the rows of {child} that reference {name}"))
             })?;
             if let Some(orphan) = orphan {
-                let remedy =
-                    if is_at_once { "leave out --no-atomic" } else { "keep that key in the input" };
+                let remedy = if self.settings.options.no_atomic {
+                    "leave out --no-atomic"
+                } else {
+                    "keep that key in the input"
+                };
                 return refuse(format!(
                     "{child} has {orphan}, which would match no row of {}; {remedy}, or remove the rows that reference it",
                     key.parent

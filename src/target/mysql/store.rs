@@ -344,7 +344,7 @@ impl Store for LedgerStore<'_> {
     fn publish(&self, whole: &Commit) -> Result<Outcome, CommitError> {
         let Open { mut transaction, duplicates, void, duties } =
             lock(&self.open).take().ok_or(Setback::LostLock)?;
-        self.remover().check_references(&mut transaction.session, &duties, false)?;
+        self.remover().check_references(&mut transaction.session, &duties)?;
         transaction.check_lock(self.fence().as_deref())?;
         self.note_commit(whole);
         if let Err(fault) = transaction.commit() {
