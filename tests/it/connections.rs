@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rowferry::{ConnectOptions, Dialect, Loader, Query};
 
-use crate::support::db::{Db, every_frontend, everywhere, local, simulated};
+use crate::support::db::{Db, everywhere, local, other_versions, simulated};
 use crate::support::frontend::Listener;
 use crate::support::run::Outcome;
 use crate::support::servers::{Daemon, free_port};
@@ -18,7 +18,7 @@ fn prepare(db: &Db) {
 
 #[test]
 fn the_servers_kind_is_detected_whatever_the_url_says() {
-    for db in local().chain(every_frontend().skip(2)) {
+    for db in local().chain(other_versions()) {
         assert_eq!(
             Loader::connect(&db.url.replace("mysql://", "starrocks://")).unwrap().dialect(),
             db.dialect

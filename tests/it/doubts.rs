@@ -56,11 +56,10 @@ fn the_rows_of_an_earlier_load_do_not_confirm_a_batch_under_a_new_label() {
 
 #[test]
 fn a_used_label_in_the_words_of_cloud_mode_is_not_taken_for_a_commit() {
-    let db = Db::simulate(Personality::Doris);
+    let db = Db::simulate(Personality::CloudDoris);
     loaded(&db, 35);
     db.sql("TRUNCATE TABLE t");
     db.lose_journal();
-    db.frontend().state().is_cloud = true;
     db.frontend().state().hides_labels = true;
     db.run("load t.csv --batch-rows 10").ok().says("loaded 35 rows");
     assert_eq!(db.rows("t"), rows(0..35));

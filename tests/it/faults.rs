@@ -6,7 +6,7 @@ use std::time::Duration;
 use mysql::prelude::Queryable;
 use rowferry::Dialect;
 
-use crate::support::db::{Db, every_frontend, local, simulated};
+use crate::support::db::{Db, every_frontend, local, other_versions, simulated};
 use crate::support::frontend::{Fault, Personality};
 use crate::support::proxy::{Mishap, Proxy};
 use crate::support::servers::free_port;
@@ -29,7 +29,7 @@ fn writes(db: &Db) -> &'static [(&'static str, usize)] {
 }
 
 fn survives(mishap: Mishap, arguments: &str) {
-    for db in local().chain(every_frontend().skip(2)) {
+    for db in local().chain(other_versions()) {
         for (index, (prefix, nth)) in writes(&db).iter().enumerate() {
             prepare(&db);
             let proxy = Proxy::once(db.port, prefix, *nth, mishap);
@@ -183,7 +183,7 @@ fn partitioned(db: &Db) {
 #[test]
 fn a_refused_batch_is_named_with_the_servers_reason_and_loads_once_the_cause_is_fixed() {
     for fixes_file in [false, true] {
-        for db in local().chain(every_frontend().skip(2)) {
+        for db in local().chain(other_versions()) {
             partitioned(&db);
             db.write("t.csv", csv(0..45).replace("25,row 25", "125,row 125"));
             let reason = if db.dialect == Dialect::StarRocks {

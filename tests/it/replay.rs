@@ -16,8 +16,12 @@ use crate::support::servers::connect_options;
 const READ: [&str; 6] = ["Label", "State", "TransactionStatus", "PartitionName", "Table", "View"];
 
 fn answer(conn: &mut mysql::Conn, sql: &str) -> Json {
+    let mut types = Vec::new();
     let rows: Result<(Vec<String>, Vec<crate::support::db::Row>), _> =
         conn.query_iter(sql).map(|result| {
+            types.extend(result.columns().as_ref().iter().map(
+                |column| json!({"type": column.column_type() as u8, "length": column.column_length()}),
+            ));
             let columns = result
                 .columns()
                 .as_ref()
@@ -39,7 +43,7 @@ fn answer(conn: &mut mysql::Conn, sql: &str) -> Json {
         Ok((columns, _)) if columns.is_empty() => {
             json!({"ok": {"affected": conn.affected_rows(), "warnings": conn.warnings(), "info": conn.info_str()}})
         }
-        Ok((columns, rows)) => json!({"columns": columns, "rows": rows}),
+        Ok((columns, rows)) => json!({"columns": columns, "rows": rows, "types": types}),
     }
 }
 
@@ -103,6 +107,8 @@ fn essence(reply: &Json) -> Json {
                 "timeout of 2 seconds",
                 "status of your backends.",
                 "tablet_id:",
+                "exceeds limit",
+                "please check the replication num",
             ],
         );
         return json!([
@@ -155,6 +161,7 @@ fn stage(frontend: &Frontend, record: &Json) {
     frontend.script(move |_, _| fault.clone());
     let mut state = frontend.state();
     state.backends_down = case == "no backend is alive";
+    state.disks_unreported = case == "no disk is reported";
     if case.contains("while") && case.contains("run") && sql.starts_with("INSERT") {
         let (id, label) = (state.next_id(), sql.split(' ').nth(5).unwrap().to_owned());
         let has_job = !record["reply"].to_string().contains("errCode");
@@ -229,19 +236,21 @@ fn replay(personality: Personality, recording: &str) {
         let user = match case.split("user with ").nth(1).filter(|user| !user.contains(",")) {
             Some("table_load_select" | "INSERT only") => "loader",
             Some("INSERT and SELECT") => "reader",
-            other => other.unwrap_or("root"),
+            other => record["user"].as_str().or(other).unwrap_or("root"),
         };
         // A SET holds for the case that follows it, for that case's repeat, and for a run of literals.
         let (last_case, was_set) =
             std::mem::replace(&mut previous, (case.to_owned(), sql.starts_with("SET ")));
         connection.take_if(|_| {
             last_case.contains("user with")
+                || record.get("user").is_some()
                 || last_case != case
                     && (user != "root"
                         || !(was_set || case.contains("again with") || case.starts_with("literal")))
         });
-        let database = (frontend.state().databases.contains("d") && case != "no database selected")
-            .then_some("d");
+        let has_database =
+            frontend.state().databases.contains("d") && case != "no database selected";
+        let database = record["database"].as_str().or(has_database.then_some("d"));
         let login = connect_options(frontend.port(), database)
             .user(Some(user))
             .pass((user != "root").then_some("pw"));
@@ -260,12 +269,24 @@ fn replay(personality: Personality, recording: &str) {
                 .map_or(Vec::new(), |table| table.rows[from.min(table.rows.len())..].to_vec())
         };
         let held = stored(0).len();
-        let (mut got, mut wanted) = (essence(&answer(conn, sql)), essence(&record["reply"]));
+        let reply = answer(conn, sql);
+        // These make the tables and accounts that the recorded statements met.
+        if record.get("reply").is_none() {
+            assert!(reply.get("err").is_none(), "{sql}: {reply}");
+            continue;
+        }
+        let (mut got, mut wanted) = (essence(&reply), essence(&record["reply"]));
+        if let Some(types) = record["reply"].get("types") {
+            (got, wanted) = (json!([got, reply["types"]]), json!([wanted, types]));
+        }
         // The stand-in backend made up its count for a SELECT, and plans are not simulated.
         if sql.starts_with("INSERT") && sql.contains(" SELECT ") && wanted[0] == 1 {
             got[0] = json!(1);
         } else if sql.starts_with("EXPLAIN") && wanted[1].is_array() {
             wanted[1].as_array_mut().unwrap().truncate(1);
+        } else if sql.starts_with("DELETE") && reply.get("ok").is_some() {
+            // The loader reads nothing of a DELETE's answer but that it succeeded.
+            (got, wanted) = (json!(true), json!(record["reply"].get("ok").is_some()));
         }
         // Some recordings lack an error's state.
         if record["reply"].get("err").is_some_and(|error| error.get("state").is_none()) {

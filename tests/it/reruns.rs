@@ -1,6 +1,8 @@
 //! Running a command again when nothing crashed: files and tables that changed in between.
 
-use crate::support::db::{Db, every_frontend, everywhere, local, simulated, warehouses};
+use crate::support::db::{
+    Db, every_frontend, everywhere, local, other_versions, simulated, warehouses,
+};
 use crate::support::run::Outcome;
 use crate::support::{COLUMNS, csv, rows, sorted};
 
@@ -12,7 +14,7 @@ pub(crate) fn loaded(db: &Db, count: u32) {
 
 #[test]
 fn the_same_command_twice_loads_once_and_says_so() {
-    for db in everywhere().chain(every_frontend().skip(2)) {
+    for db in everywhere().chain(other_versions()) {
         loaded(&db, 35);
         let again = db.run("load t.csv --batch-rows 10 --json");
         again.ok().says("nothing to load: 35 rows already loaded");

@@ -202,7 +202,7 @@ fn wait_outlasts_a_frontend_that_has_no_live_backend_yet() {
     for db in simulated() {
         db.frontend().state().backends_down = true;
         let line = format!("seed {}", repository("examples/data/fixtures"));
-        db.run(&format!("{line} --wait 1s")).exits(3).says("no backend is alive");
+        db.run(&format!("{line} --wait 1s")).exits(3).says("the server is not ready");
         let waiting = db.command(&format!("{line} --wait 120s")).spawn().unwrap();
         std::thread::sleep(Duration::from_millis(300));
         db.frontend().state().backends_down = false;

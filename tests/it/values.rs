@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use rowferry::{Clear, Dialect, Input, Options};
 use serde_json::{Value, json};
 
-use crate::support::db::{Db, every_frontend, everywhere, simulated, warehouses};
+use crate::support::db::{Db, everywhere, other_versions, simulated, warehouses};
 use crate::support::frontend::Personality;
 use crate::support::{NOTHING, seeded};
 
@@ -41,7 +41,7 @@ pub(crate) fn cases(db: &Db, arguments: &str, all: &[(&str, &str, &str)]) {
 
 #[test]
 fn numbers_are_exact_or_refused() {
-    for db in everywhere().chain(every_frontend().skip(2)) {
+    for db in everywhere().chain(other_versions()) {
         cases(
             &db,
             "",
@@ -211,7 +211,7 @@ fn a_timestamp_keeps_its_instant_though_the_server_knows_no_zone_names() {
 
 #[test]
 fn length_is_counted_as_each_server_counts_it() {
-    for db in everywhere().chain(every_frontend().skip(2)) {
+    for db in everywhere().chain(other_versions()) {
         let wide =
             if db.is_mysql() { "北京市" } else { "!is 9 bytes long, and the column holds 3" };
         cases(
@@ -519,7 +519,7 @@ fn round_trips<T: PartialEq + std::fmt::Debug>(
 
 #[test]
 fn any_string_comes_back_unchanged() {
-    for db in everywhere().chain(every_frontend().skip(2)) {
+    for db in everywhere().chain(other_versions()) {
         round_trips(&db, "VARCHAR(1000)", hostile_text(), str::to_owned);
         if db.dialect != Dialect::Doris {
             round_trips(&db, "VARBINARY(1000)", hostile_text(), str::to_owned);

@@ -54,7 +54,13 @@ pub(crate) fn simulated() -> impl Iterator<Item = Db> {
 
 /// As `simulated`, and the older Doris.
 pub(crate) fn every_frontend() -> impl Iterator<Item = Db> {
-    simulated().chain(std::iter::once_with(|| Db::simulate(Personality::OldDoris)))
+    simulated().chain(std::iter::once(Personality::OldDoris).map(Db::simulate))
+}
+
+/// The personalities that `simulated` lacks.
+pub(crate) fn other_versions() -> impl Iterator<Item = Db> {
+    use Personality::{CloudDoris, OldDoris, OldStarRocks, SharedStarRocks};
+    [OldDoris, CloudDoris, OldStarRocks, SharedStarRocks].into_iter().map(Db::simulate)
 }
 
 /// Both simulated frontends, and the server of `ROWFERRY_TEST_URL` if it is Doris or StarRocks.
@@ -110,7 +116,7 @@ impl Db {
     pub(crate) fn simulate(personality: Personality) -> Self {
         let (frontend, dialect) = (
             Frontend::start(personality),
-            if personality == Personality::StarRocks { Dialect::StarRocks } else { Dialect::Doris },
+            if personality.is_doris() { Dialect::Doris } else { Dialect::StarRocks },
         );
         Self::on(frontend.port(), dialect, Some(frontend))
     }

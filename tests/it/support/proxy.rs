@@ -20,6 +20,8 @@ pub(crate) enum Mishap {
     ErrorInstead,
     /// The client gets an error with this code, and the server nothing.
     Refuse(u16),
+    /// The server gets the statement with the second text in place of the first.
+    Rewrite(&'static str, &'static str),
 }
 
 /// Picks the mishap for a statement from its text. It may block, or do work of its own.
@@ -83,6 +85,12 @@ fn relay(mut client: &TcpStream, mut server: &TcpStream, script: &Script) -> io:
                 client.write_all(
                     &[&[11, 0, 0, 1, 0xff][..], &code.to_le_bytes(), b"#HY000No"].concat(),
                 )?;
+                continue;
+            }
+            Some(Mishap::Rewrite(old, new)) => {
+                let payload = String::from_utf8_lossy(&frame[4..]).replace(old, new);
+                let header = &payload.len().to_le_bytes()[..4];
+                server.write_all(&[header, payload.as_bytes()].concat())?;
                 continue;
             }
             mishap => *for_reply.lock().unwrap() = mishap,

@@ -21,6 +21,7 @@ pub(crate) struct Caster {
     pub(crate) strict: bool,
     /// Doris cuts over-long strings.
     pub(crate) cuts: bool,
+    pub(crate) drops_fractions: bool,
 }
 
 pub(crate) fn decimal(text: &str) -> Option<BigDecimal> {
@@ -262,6 +263,7 @@ impl Caster {
         Ok(Value::Text(match ty {
             Type::Date => whole[..10].to_owned(),
             Type::TimestampTz(_) => format!("{}+00:00", whole[..20 + digits].trim_end_matches('.')),
+            _ if self.drops_fractions => whole[..19].to_owned(),
             _ if !self.is_doris => whole.trim_end_matches(".000000").to_owned(),
             _ => whole[..20 + digits].trim_end_matches('.').to_owned(),
         }))

@@ -3,13 +3,14 @@
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use super::Personality;
 use super::cast::Trouble;
 use super::select::{evaluate, now};
 use super::session::Session;
 use super::state::{Name, Status, Transaction, Write};
 use super::syntax::{Expr, Parser};
 use super::table::{Column, Table};
-use super::value::Value;
+use super::value::{Type, Value};
 use super::wire::{Answer, Refusal, Reply};
 
 /// What happens to one INSERT.
@@ -116,13 +117,12 @@ impl Session {
                 format!(r"Label format error. regex: ^[-\w]{{1,128}}$, label: {label}"),
             ));
         }
-        let is_cloud = self.state().is_cloud;
         self.holder(database, label, &self.state().transactions).map_or(Ok(()), |(id, status)| {
             let status = format!("{status:?}").to_uppercase();
             let used = format!("Label [{label}] has already been used");
             let doris = match self.is_old() {
                 true => format!("{used}, relate to txn [{id}]"),
-                false if is_cloud => {
+                false if self.is(Personality::CloudDoris) => {
                     format!("{used}, relate to txn [{id}], status=[TXN_STATUS_{status}]")
                 }
                 false => format!("{doris_prefix}{used}, relate to txn [{id}], status [{status}]."),
@@ -147,7 +147,11 @@ impl Session {
         let missing =
             || self.analysis_error(format!("Column has no default value, column={}", column.name));
         Ok(match column.default.as_deref() {
-            Some("uuid()") if is_listed => {
+            Some(call)
+                if is_listed
+                    && !self.is_doris()
+                    && (call == "uuid()" || call.starts_with("CURRENT_TIMESTAMP(")) =>
+            {
                 return Err(self.runtime_error(1064, "HY000", "constant value is null"));
             }
             Some("uuid()") => Value::Text(format!("{:032x}", fastrand::u128(..))),
@@ -156,12 +160,14 @@ impl Session {
                 Value::Null
             }
             None if column.auto_increment && is_listed && self.is_old() => return Err(missing()),
+            None if is_listed && !self.is_doris() && column.ty == Type::Other("hll") => {
+                return Err(self.analysis_error("Cannot cast ''\0'' from VARCHAR to HLL"));
+            }
+            None if column.ty == Type::Other("bitmap") => Value::Sketch(String::new()),
             Some(text) if text.starts_with("CURRENT_TIMESTAMP") => now(),
             Some(text) => Value::Text(text.into()),
             None if column.auto_increment || column.generated => Value::Null,
-            None if column.nullable
-                && (!is_listed || self.cluster.personality == super::Personality::Doris) =>
-            {
+            None if column.nullable && (!is_listed || (self.is_doris() && !self.is_old())) => {
                 Value::Null
             }
             None => return Err(missing()),
@@ -171,7 +177,7 @@ impl Session {
     fn listed_columns(&self, insert: &Insert, table: &Table) -> Result<Vec<usize>, Refusal> {
         let Some(names) = &insert.columns else {
             return Ok((0..table.columns.len())
-                .filter(|at| !table.columns[*at].generated)
+                .filter(|at| !table.columns[*at].generated && !table.columns[*at].is_hidden())
                 .collect());
         };
         let unknown = |name| {
@@ -187,7 +193,7 @@ impl Session {
             .collect::<Result<Vec<_>, _>>()?;
         for (at, column) in table.columns.iter().enumerate() {
             let (name, is_listed) = (&column.name, listed.contains(&at));
-            let is_sequence = table.property("function_column.sequence_col") == Some(name);
+            let is_sequence = table.sequence() == Some(at);
             if column.generated && is_listed {
                 let doris = format!(
                     "The value specified for generated column '{name}' in table '{}' is not allowed.",
@@ -216,16 +222,25 @@ impl Session {
     /// The rows as they will be stored, and the reasons for those that a backend will filter.
     fn plan(&self, insert: Insert) -> Result<(Write, Vec<String>), Refusal> {
         let (database, name) = &insert.table;
+        // Doris checks no privilege for EXPLAIN, and names the table of an overwrite oddly.
+        let privilege = if insert.explain && self.is_doris() { "NONE" } else { "INSERT" };
         let table = self
-            .with_table(&insert.table, "INSERT", false, |table| table.without_rows())
+            .with_table(&insert.table, privilege, false, |table| table.without_rows())
             .map_err(|refusal| match self.is_doris() {
-            true if refusal.message.contains("Unknown table") => self
-                .analysis_error(format!("Table [{name}] does not exist in database [{database}].")),
-            true if refusal.message.contains("Unknown database") => {
-                self.analysis_error(format!("Database [{database}] does not exist."))
-            }
-            _ => refusal,
-        })?;
+                true if refusal.message.contains("Unknown table") => self.analysis_error(format!(
+                    "Table [{name}] does not exist in database [{database}]."
+                )),
+                true if insert.overwrite && refusal.message.contains("denied") => Refusal {
+                    message: refusal
+                        .message
+                        .replace(&format!("{database}."), &format!("{database}: ")),
+                    ..refusal
+                },
+                true if refusal.message.contains("Unknown database") => {
+                    self.analysis_error(format!("Database [{database}] does not exist."))
+                }
+                _ => refusal,
+            })?;
         if table.is_view {
             let starrocks = "Only support insert into olap/mysql/iceberg/hive table";
             return Err(self.runtime_error(
@@ -237,6 +252,15 @@ impl Session {
                     starrocks
                 },
             ));
+        }
+        if table.partitions.is_empty() && !table.auto_partitioned {
+            let advice = format!(
+                "Use `SHOW PARTITIONS FROM {name}` to see the currently partitions of this table. "
+            );
+            let gap = if self.is_doris() { " " } else { "" };
+            return Err(self.analysis_error(format!(
+                "data cannot be inserted into table with empty partition.{gap}{advice}"
+            )));
         }
         if let Some(unknown) = insert
             .partitions
@@ -295,8 +319,7 @@ impl Session {
                 };
                 row.push(match caster.cast(value, &column.ty) {
                     Ok(Value::Null) if column.auto_increment => Value::Number(
-                        self.with_table(&insert.table, "INSERT", false, Table::next_id)?
-                            .to_string(),
+                        self.with_table(&insert.table, "NONE", false, Table::next_id)?.to_string(),
                     ),
                     Ok(Value::Null) if !column.nullable && !column.generated => {
                         trouble = Some(format!("null value for not null column {}", column.name));
@@ -340,7 +363,11 @@ impl Session {
         let insert = self.parse_insert(parser)?;
         if insert.explain {
             return self.plan(insert).map(|_| {
-                Answer::table("Explain+String", vec![vec![Some("PLAN FRAGMENT 0".into())]])
+                let planner = if self.is_doris() { "(Nereids+Planner)" } else { "" };
+                Answer::table(
+                    &format!("Explain+String{planner}"),
+                    vec![vec![Some("PLAN FRAGMENT 0".into())]],
+                )
             });
         }
         let (database, is_select) =
@@ -392,8 +419,11 @@ impl Session {
     }
 
     fn timeout(&self) -> u64 {
-        let seconds = |name| self.variable(name).parse::<u64>().unwrap();
-        seconds("insert_timeout").max(if self.is_doris() { seconds("query_timeout") } else { 0 })
+        let seconds = |name| self.variable(name).parse::<u64>().ok();
+        match seconds("insert_timeout") {
+            Some(own) if !self.is_doris() => own,
+            own => own.max(seconds("query_timeout")).unwrap(),
+        }
     }
 
     fn begin(&self, database: &str, label: &str, is_select: bool) -> Result<u64, Refusal> {
@@ -401,10 +431,8 @@ impl Session {
             self.check_label(database, label)?;
             let mut state = self.state();
             if self.holder(database, label, &state.transactions).is_none() {
-                let (id, has_job) = (
-                    state.next_id(),
-                    is_select || self.cluster.personality != super::Personality::Doris,
-                );
+                let (id, has_job) =
+                    (state.next_id(), is_select || !self.is_doris() || self.is_old());
                 let (database, label, timeout) = (database.into(), label.into(), self.timeout());
                 state.transactions.push(Transaction {
                     id,

@@ -2,6 +2,8 @@
 //! keeps labels, and injects faults. The replay tests hold it to what real frontends answered.
 
 mod cast;
+mod changes;
+mod grants;
 mod insert;
 mod select;
 mod session;
@@ -26,7 +28,19 @@ pub(crate) enum Personality {
     Doris,
     /// Its label error names no status, it denies SHOW TRANSACTION, and its casts are lenient.
     OldDoris,
+    /// It words a used label in its own way, and lists no labels by prefix.
+    CloudDoris,
     StarRocks,
+    /// 2.5: it has no strict casts, and drops the fraction of a second.
+    OldStarRocks,
+    /// Shared-data: it has compute nodes and no backends.
+    SharedStarRocks,
+}
+
+impl Personality {
+    pub(crate) fn is_doris(self) -> bool {
+        matches!(self, Self::Doris | Self::OldDoris | Self::CloudDoris)
+    }
 }
 
 /// Picks the fault for an INSERT from its number, counted from 0, and its label.

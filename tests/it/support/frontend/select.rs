@@ -6,7 +6,7 @@ use super::cast::{Caster, decimal};
 use super::syntax::Expr;
 use super::table::Table;
 use super::value::{Type, Value};
-use super::wire::{Answer, TEXT};
+use super::wire::Answer;
 
 pub(crate) fn now() -> Value {
     Value::Text(jiff::Timestamp::now().strftime("%F %T").to_string())
@@ -137,28 +137,28 @@ pub(crate) fn select(
     };
     let columns: Vec<(String, usize, Type)> = match &items[..] {
         [Expr::Call(name, _)] if name == "count" => {
-            return Ok(Answer::table("n", vec![vec![Some(rows.len().to_string())]]));
+            return Ok(Answer::table(
+                if caster.is_doris { "COUNT(*)" } else { "count(*)" },
+                vec![vec![Some(rows.len().to_string())]],
+            ));
         }
         [Expr::Literal(constant)] => {
             return Ok(Answer::table("1", vec![vec![Some(constant.text())]; rows.len()]));
         }
-        [Expr::Column(all)] if all == "*" => (0..table.columns.len()).map(of_table).collect(),
+        [Expr::Column(all)] if all == "*" => {
+            (0..table.shown_columns().count()).map(of_table).collect()
+        }
         _ => items.iter().map(selected).collect::<Result<_, _>>()?,
-    };
-    let code = |ty: &Type| match ty {
-        Type::Float => 4,
-        Type::Double => 5,
-        Type::Date => 10,
-        Type::DateTime(_) => 12,
-        Type::Other("json" | "variant") if caster.is_doris => 245,
-        _ => TEXT,
     };
     // The one cast that is simulated is that of a list to JSON, which prints as the list does.
     let cells = |row: &&Vec<Value>| {
         columns.iter().map(|(_, at, _)| row[*at].show(&table.columns[*at].ty)).collect()
     };
     Ok(Answer::Rows {
-        columns: columns.iter().map(|(name, _, ty)| (name.clone(), code(ty))).collect(),
+        columns: columns
+            .iter()
+            .map(|(name, _, ty)| (name.clone(), ty.on_the_wire(caster.is_doris)))
+            .collect(),
         rows: rows.iter().map(cells).collect(),
     })
 }

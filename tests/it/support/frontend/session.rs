@@ -13,8 +13,9 @@ use super::{Cluster, Personality};
 const COMMON: &str = "time_zone=Etc/UTC system_time_zone=Etc/UTC sql_mode=ONLY_FULL_GROUP_BY wait_timeout=28800 autocommit=1 enable_insert_strict=1 insert_timeout=14400 sql_select_limit=9223372036854775807";
 const OLD_DORIS: &str = "version=5.7.99 max_allowed_packet=1048576 query_timeout=900 enable_sql_cache=0 enable_unique_key_partial_update=0";
 const DORIS: &str = "version=5.7.99 max_allowed_packet=16777216 query_timeout=900 enable_sql_cache=1 enable_unique_key_partial_update=0 \
-    insert_max_filter_ratio=1 enable_insert_value_auto_cast=1 enable_strict_cast=0 default_order_by_limit=-1 nereids_timeout_second=30 enable_unicode_name_support=0 group_commit=off_mode insert_visible_timeout_ms=60000";
-const STARROCKS: &str = "version=8.0.33 version_comment=main-0000000 max_allowed_packet=33554432 query_timeout=300 insert_max_filter_ratio=0.0 parse_tokens_limit=3500000 tx_visible_wait_timeout=10";
+    insert_max_filter_ratio=1 enable_insert_value_auto_cast=1 enable_strict_cast=0 default_order_by_limit=-1 nereids_timeout_second=30 enable_unicode_name_support=0 enable_auto_create_when_overwrite=0 sql_dialect=doris group_commit=off_mode insert_visible_timeout_ms=60000";
+const STARROCKS: &str = "version=8.0.33 version_comment=main-0000000 max_allowed_packet=33554432 query_timeout=300 insert_max_filter_ratio=0.0 parse_tokens_limit=3500000 tx_visible_wait_timeout=10 \
+    sql_dialect=StarRocks new_planner_optimize_timeout=3000 dynamic_overwrite=0";
 
 pub(crate) struct Session {
     pub(crate) cluster: Arc<Cluster>,
@@ -66,9 +67,9 @@ impl Drop for Session {
 impl Session {
     fn new(cluster: Arc<Cluster>) -> Self {
         let own = match cluster.personality {
-            Personality::Doris => DORIS,
+            Personality::Doris | Personality::CloudDoris => DORIS,
             Personality::OldDoris => OLD_DORIS,
-            Personality::StarRocks => STARROCKS,
+            _ => STARROCKS,
         };
         let pairs = COMMON.split(' ').chain(own.split(' ')).filter_map(|pair| pair.split_once('='));
         let mut variables: HashMap<String, String> =
@@ -76,17 +77,25 @@ impl Session {
         variables
             .entry("version_comment".into())
             .or_insert("doris version doris-0.0.0-Unknown".into());
+        if cluster.personality == Personality::OldStarRocks {
+            variables.retain(|name, _| !name.starts_with("insert_"));
+            variables.insert("version_comment".into(), "StarRocks version 2.5.22".into());
+        }
         variables.extend(cluster.state().globals.clone());
         cluster.state().connections += 1;
         Self { cluster, user: String::new(), database: None, variables }
     }
 
     pub(crate) fn is_doris(&self) -> bool {
-        self.cluster.personality != Personality::StarRocks
+        self.cluster.personality.is_doris()
+    }
+
+    pub(crate) fn is(&self, personality: Personality) -> bool {
+        self.cluster.personality == personality
     }
 
     pub(crate) fn is_old(&self) -> bool {
-        self.cluster.personality == Personality::OldDoris
+        self.is(Personality::OldDoris)
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -99,13 +108,14 @@ impl Session {
 
     pub(crate) fn caster(&self) -> Caster {
         let strict = match self.cluster.personality {
-            Personality::Doris => self.variable("enable_insert_strict") == "1",
             Personality::OldDoris => false,
-            Personality::StarRocks => self.variable("sql_mode").contains("ALLOW_THROW_EXCEPTION"),
+            _ if self.is_doris() => self.variable("enable_insert_strict") == "1",
+            _ => self.variable("sql_mode").contains("ALLOW_THROW_EXCEPTION"),
         };
         Caster {
             is_doris: self.is_doris(),
             strict,
+            drops_fractions: self.is(Personality::OldStarRocks),
             cuts: self.is_doris()
                 && !strict
                 && self.variable("enable_insert_value_auto_cast") != "0",
@@ -129,7 +139,7 @@ impl Session {
         let state = match code {
             5501 => "3F000",
             5502 => "42602",
-            1115 => "42000",
+            1115 | 1166 => "42000",
             _ => "HY000",
         };
         Refusal {
@@ -192,41 +202,6 @@ impl Session {
         if self.is_doris() { Refusal { code: 1049, state: "42000", ..refusal } } else { refusal }
     }
 
-    /// `privilege` is INSERT, SELECT, DELETE, CREATE or ANY.
-    pub(crate) fn require(&self, privilege: &str, (database, table): &Name) -> Result<(), Refusal> {
-        let is_enough = |held: &str| {
-            privilege == "ANY"
-                || held == privilege
-                || (self.is_doris() && held == "INSERT" && privilege == "DELETE")
-        };
-        let covers = |(held, name): &(String, Name)| {
-            is_enough(held) && name.0 == *database && [table, "*"].contains(&name.1.as_str())
-        };
-        if self
-            .state()
-            .accounts
-            .get(&self.user)
-            .is_none_or(|account| account.grants.iter().any(covers))
-        {
-            return Ok(());
-        }
-        let command = match privilege {
-            "INSERT" | "DELETE" => "LOAD",
-            "ANY" => "DESCRIBE",
-            other => other,
-        };
-        Err(match self.is_doris() {
-            true if matches!(privilege, "CREATE" | "DELETE") => {
-                self.analysis_error(format!("Access denied; you need (at least one of) the ({command}) privilege(s) for this operation"))
-            }
-            true if privilege == "SELECT" && self.state().denies_by_column => self.analysis_error(format!(
-                "Permission denied: user ['{}'@'%'] does not have privilege for [priv predicate: OR, Admin_priv,Select_priv] command on [internal].[{database}].[{table}].[id]", self.user
-            )),
-            true => self.analysis_error(format!("{command} command denied to user '{}'@'127.0.0.1' for table '{database}.{table}'", self.user)),
-            false => self.runtime_error(5203, "42000", &format!("Access denied; you need (at least one of) the {privilege} privilege(s) on TABLE {table} for this operation.")),
-        })
-    }
-
     pub(crate) fn table_name(&self, parser: &mut Parser) -> Result<Name, Refusal> {
         let first = parser.name()?;
         if parser.eat(".") {
@@ -268,7 +243,7 @@ impl Session {
             };
         }
         for (name, value) in parser.series(|parser| {
-            Ok((parser.name()?, parser.expect("=").and_then(|()| parser.scalar())?))
+            Ok((parser.name()?.to_lowercase(), parser.expect("=").and_then(|()| parser.scalar())?))
         })? {
             if !self.variables.contains_key(&name) {
                 let similar = if self.is_doris() { "the similar" } else { " the most similar" };
@@ -277,6 +252,9 @@ impl Session {
                     "HY000",
                     &format!("Unknown system variable '{name}',{similar} variables are {{}}"),
                 ));
+            }
+            if self.is(Personality::OldStarRocks) && value.contains("ALLOW_THROW_EXCEPTION") {
+                return Err(self.analysis_error("Variable 'sql_mode' can't be set to that value"));
             }
             if name == "time_zone"
                 && !value.starts_with(['+', '-'])
@@ -300,11 +278,15 @@ impl Session {
     /// What a statement that needs a backend is told while none is alive.
     fn outage(&self, sql: &str) -> Option<Refusal> {
         let is_insert = sql.starts_with("INSERT") || sql.starts_with("EXPLAIN INSERT");
-        let is_scan = sql.starts_with("SELECT") && sql.contains(" FROM ");
+        // Doris has a backend work out even a constant.
+        let is_scan = sql.starts_with("SELECT") && (self.is_doris() || sql.contains(" FROM "));
         Some(match self.is_doris() {
             true if is_insert || is_scan => self.analysis_error("No backend available as scan node, please check the status of your backends.[10001: not alive]"),
             false if is_insert => self.analysis_error("Tablet lost replicas. Check if any backend is down or not. tablet_id: 14354, replicas: 10001:4/-1/4/0:NORMAL:DEAD,. Check quorum number failed(OlapTableSink): BeReplicaSize:0, quorum:1"),
             false if is_scan => self.runtime_error(1064, "HY000", "Backend node not found. Check if any backend node is down.backend: [127.0.0.10 alive: false inBlacklist: false] "),
+            _ if sql.starts_with("TRUNCATE") => {
+                self.too_few_backends(sql.split('`').rev().nth(1).unwrap_or_default(), 1, 0)
+            }
             _ => return None,
         })
     }

@@ -57,12 +57,12 @@ pub(crate) struct State {
     /// Why rows were filtered, by transaction.
     pub(crate) tracking_logs: HashMap<u64, String>,
     pub(crate) backends_down: bool,
-    /// Doris words a denied SELECT as it does for a list of columns.
-    pub(crate) denies_by_column: bool,
+    /// Beside the one that every cluster has.
+    pub(crate) more_backends: usize,
+    /// The backends are alive, and have not yet reported their disks.
+    pub(crate) disks_unreported: bool,
     /// Every statement about labels is denied.
     pub(crate) hides_labels: bool,
-    /// Doris words a used label as it does in cloud mode.
-    pub(crate) is_cloud: bool,
     /// A faulty backend stores the second number in place of the first.
     pub(crate) changes: Option<(&'static str, &'static str)>,
     /// The table of each INSERT so far, and its length.

@@ -1,12 +1,13 @@
-//! Every statement but INSERT. Any that is not here is refused.
+//! Finds the kind of a statement, and answers those that only read. Any unknown one is refused.
 
 use std::time::Instant;
 
-use super::select::{compile, evaluate, select};
+use super::Personality;
+use super::select::{evaluate, select};
 use super::session::Session;
 use super::state::{Name, Status, Transaction};
 use super::syntax::{Expr, Parser};
-use super::table::{Table, partition};
+use super::table::Table;
 use super::wire::{Answer, Refusal, Reply};
 
 const DORIS_PARTITIONS: &str = "PartitionId PartitionName VisibleVersion VisibleVersionTime State PartitionKey Range DistributionKey Buckets \
@@ -36,9 +37,11 @@ impl Session {
         } else if parser.eat("show") {
             self.show(parser).and_then(|answer| Ok(parser.end().map(|()| answer)?))
         } else if parser.eat("desc") {
-            let rows = self.with_table(&self.table_name(parser)?, "ANY", true, |table| {
-                table.describe(self.is_doris())
-            })?;
+            let mut name = self.table_name(parser)?;
+            // Doris reads what follows a `$` as the name of a system table.
+            name.1.truncate(name.1.find('$').filter(|_| self.is_doris()).unwrap_or(name.1.len()));
+            let rows =
+                self.with_table(&name, "ANY", true, |table| table.describe(self.is_doris()))?;
             Ok(Answer::table("Field Type Null Key Default Extra", rows))
         } else if parser.eat("use") {
             let database = parser.name()?;
@@ -50,9 +53,13 @@ impl Session {
             self.database = Some(database);
             Ok(Answer::OK)
         } else {
-            self.change(parser)?;
-            Ok(parser.end().map(|()| Answer::OK)?)
+            self.change(parser).and_then(|answer| Ok(parser.end().map(|()| answer)?))
         }
+    }
+
+    fn missing_database(&self, database: &str) -> Refusal {
+        let message = format!("Unknown database '{database}'");
+        self.error(&message, 5501, &message)
     }
 
     /// `is_desc` picks between the two ways that StarRocks has to say that a table is missing.
@@ -63,14 +70,13 @@ impl Session {
         is_desc: bool,
         work: impl FnOnce(&mut Table) -> T,
     ) -> Result<T, Refusal> {
-        self.require(privilege, name)?;
+        // StarRocks looks for the table first.
+        if self.is_doris() || self.state().tables.contains_key(name) {
+            self.require(privilege, name)?;
+        }
         let (mut state, (database, table)) = (self.state(), name);
         if !state.databases.contains(database) {
-            return Err(self.error(
-                format!("Unknown database '{database}'"),
-                5501,
-                format!("Unknown database '{database}'"),
-            ));
+            return Err(self.missing_database(database));
         }
         let unknown = format!("Unknown table '{table}'");
         let missing = || {
@@ -110,6 +116,11 @@ impl Session {
             false => self.variable("sql_select_limit").to_owned(),
         };
         parser.end()?;
+        if let (Err(_), [Expr::Column(column), ..], true) =
+            (self.require("SELECT", &name), &items[..], self.is_doris())
+        {
+            return Err(self.denied_column(&name, column));
+        }
         self.with_table(&name, "SELECT", true, |table| {
             select(items, table, condition, limit.parse().unwrap(), self.caster())
         })?
@@ -173,15 +184,17 @@ impl Session {
                 .databases
                 .contains(&database)
                 .then_some(())
-                .ok_or_else(|| self.unknown_database(&database))?;
+                .ok_or_else(|| self.missing_database(&database))?;
             let row = |(name, table): (&Name, &Table)| {
-                vec![
-                    Some(name.1.clone()),
-                    Some(if table.is_view { "VIEW" } else { "BASE TABLE" }.into()),
-                ]
+                let cells =
+                    [&*name.1, if table.is_view { "VIEW" } else { "BASE TABLE" }, "V2", "V3"];
+                let known = cells.into_iter().take(if self.is_doris() { 4 } else { 2 });
+                known.map(|cell| Some(cell.to_owned())).collect()
             };
+            let more =
+                if self.is_doris() { " Storage_format Inverted_index_storage_format" } else { "" };
             Ok(Answer::table(
-                &format!("Tables_in_{database} Table_type"),
+                &format!("Tables_in_{database} Table_type{more}"),
                 state.tables.iter().filter(|(name, _)| name.0 == database).map(row).collect(),
             ))
         } else if parser.eat("databases") {
@@ -189,13 +202,12 @@ impl Session {
                 self.state().databases.iter().map(|name| vec![Some(name.clone())]).collect();
             Ok(Answer::table("Database", names))
         } else if !self.is_doris() && parser.eat("compute nodes") {
-            Ok(Answer::table(COMPUTE_NODES, Vec::new()))
+            Ok(Answer::sparse(COMPUTE_NODES, self.nodes(self.is(Personality::SharedStarRocks))?))
         } else if parser.eat("backends") {
-            self.require("ADMIN", &("*".into(), "*".into()))?;
-            Ok(Answer::table(
-                "BackendId Alive",
-                vec![vec![Some("10001".into()), Some((!self.state().backends_down).to_string())]],
-            ))
+            let nodes = self.nodes(!self.is(Personality::SharedStarRocks))?;
+            Ok(Answer::sparse("BackendId Alive", nodes))
+        } else if parser.eat("grants") {
+            Ok(self.show_grants(parser.eat("for role public")))
         } else if self.is_doris() && parser.eat("load warnings on") {
             let id =
                 parser.scalar()?.rsplit('=').next().and_then(|id| id.parse().ok()).unwrap_or(0);
@@ -209,6 +221,16 @@ impl Session {
         } else {
             self.show_labels(parser)
         }
+    }
+
+    /// Only newer Doris lists them for an ordinary account.
+    fn nodes(&self, has_any: bool) -> Result<Vec<Vec<(&'static str, String)>>, Refusal> {
+        if !self.is_doris() || self.is_old() {
+            self.require_admin()?;
+        }
+        let state = self.state();
+        let count = usize::from(has_any) * (1 + state.more_backends);
+        Ok(vec![vec![("Alive", (!state.backends_down).to_string())]; count])
     }
 
     fn show_labels(&self, parser: &mut Parser) -> Reply {
@@ -237,6 +259,9 @@ impl Session {
             return Err(denied(&format!(
                 "(Admin_priv,Load_priv) privilege(s) on database {database}"
             )));
+        }
+        if !of_jobs && self.is(Personality::CloudDoris) && by == "where label like" {
+            return Err(self.analysis_error("unsupported operation in cloud mode"));
         }
         if !of_jobs && !self.is_doris() && by != "where id =" {
             return Err(self.error(
@@ -307,132 +332,5 @@ impl Session {
             ("CreateTime", time(0)),
             ("LoadFinishTime", time(transaction.seconds)),
         ])
-    }
-
-    fn change(&self, parser: &mut Parser) -> Result<(), Refusal> {
-        if parser.eat("create table") {
-            self.create_table(parser)?;
-        } else if parser.eat("create view") {
-            let (name, columns) = (
-                self.table_name(parser)?,
-                parser.expect("as select").and_then(|()| parser.series(Parser::name))?,
-            );
-            parser.expect("from")?;
-            let mut view = self.with_table(&self.table_name(parser)?, "SELECT", true, |table| {
-                table.without_rows()
-            })?;
-            view.columns.retain(|column| columns.contains(&column.name));
-            (view.is_view, view.key_len) = (true, 0);
-            self.state().tables.insert(name, view);
-        } else if parser.eat("create database") {
-            parser.eat("if not exists");
-            self.state().databases.insert(parser.name()?);
-        } else if parser.eat("drop database") {
-            parser.eat("if exists");
-            let (database, mut state) = (parser.name()?, self.state());
-            parser.eat("force");
-            state.databases.remove(&database);
-            state.tables.retain(|name, _| name.0 != database);
-            state.transactions.retain(|transaction| transaction.database != database);
-        } else if parser.eat("drop table") {
-            let (may_be_missing, name) = (parser.eat("if exists"), self.table_name(parser)?);
-            parser.eat("force");
-            self.with_table(&name, "CREATE", true, |_| ()).or_else(|refusal| {
-                if may_be_missing { self.require("CREATE", &name) } else { Err(refusal) }
-            })?;
-            self.state().tables.remove(&name);
-        } else if parser.eat("truncate table") {
-            let name = self.table_name(parser)?;
-            self.with_table(&name, "DELETE", false, |_| ())?;
-            self.state().renew(&name);
-        } else if parser.eat("delete from") {
-            let (name, condition): (Name, Expr) =
-                (self.table_name(parser)?, parser.expect("where").and_then(|()| parser.expr())?);
-            let delete = |table: &mut Table| {
-                compile(condition, table, self.caster())
-                    .map(|test| table.keep_only(|row| !test(row)))
-            };
-            self.with_table(&name, "DELETE", false, delete)?
-                .map_err(|reason| self.analysis_error(reason))?;
-        } else if parser.eat("alter table") {
-            let (name, id) = (self.table_name(parser)?, self.state().next_id());
-            let added = super::table::Partition {
-                id,
-                ..parser.expect("add").and_then(|()| partition(parser))?
-            };
-            self.with_table(&name, "CREATE", false, |table| table.partitions.push(added))?;
-        } else if parser.eat("create user") {
-            parser.eat("if not exists");
-            let (user, password) =
-                (parser.scalar()?, parser.expect("identified by").and_then(|()| parser.scalar())?);
-            self.state().accounts.entry(user).or_default().password = password;
-        } else if parser.eat("grant") {
-            let privileges = parser.series(Parser::scalar)?;
-            parser.expect(if self.is_doris() { "on" } else { "on table" })?;
-            let (name, user) = (
-                self.table_name(parser)?,
-                parser
-                    .expect(if self.is_doris() { "to" } else { "to user" })
-                    .and_then(|()| parser.scalar())?,
-            );
-            let grants = privileges.iter().map(|privilege| {
-                (privilege.replace("LOAD_PRIV", "INSERT").replace("_PRIV", ""), name.clone())
-            });
-            self.state().accounts.entry(user).or_default().grants.extend(grants);
-        } else {
-            parser.expect("sync")?;
-        }
-        Ok(())
-    }
-
-    fn create_table(&self, parser: &mut Parser) -> Result<(), Refusal> {
-        let (may_exist, name) = (parser.eat("if not exists"), self.table_name(parser)?);
-        self.require("CREATE", &name)?;
-        let table = if parser.eat("like") {
-            let mut copy = self.with_table(&self.table_name(parser)?, "SELECT", true, |table| {
-                table.without_rows()
-            })?;
-            copy.partitions
-                .iter_mut()
-                .filter(|partition| partition.below.is_none())
-                .for_each(|partition| partition.name = name.1.clone());
-            copy
-        } else {
-            Table::parse(parser, &name.1)?.map_err(|reason| self.analysis_error(reason))?
-        };
-        let mut state = self.state();
-        let replicas = table
-            .property("replication_num")
-            .or(state.globals.get("default_replication_num").map(String::as_str))
-            .unwrap_or("3");
-        if replicas != "1" || state.backends_down {
-            let alive = u8::from(!state.backends_down);
-            if !self.is_doris() {
-                let reason = format!(
-                    "Table replication num should be less than or equal to the number of available backends. You can change this default by setting the replication_num table properties. Current available backends: [{}], table={}, replication_num={replicas}, default_replication_num=3",
-                    "10001".repeat(alive.into()),
-                    name.1
-                );
-                return Err(self.runtime_error(1064, "HY000", &reason));
-            }
-            let reason = format!(
-                "replication num should be less than the number of available backends. replication num is {replicas}, available backend num is {alive}"
-            );
-            return Err(self.analysis_error(reason));
-        }
-        if state.tables.contains_key(&name) {
-            return if may_exist {
-                Ok(())
-            } else {
-                Err(self.error(
-                    format!("Table '{}' already exists", name.1),
-                    1050,
-                    format!("Table '{}' already exists", name.1),
-                ))
-            };
-        }
-        state.tables.insert(name.clone(), table);
-        state.renew(&name);
-        Ok(())
     }
 }

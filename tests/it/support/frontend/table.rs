@@ -17,6 +17,14 @@ pub(crate) struct Column {
     aggregate: Option<String>,
 }
 
+const SEQUENCE: &str = "__DORIS_SEQUENCE_COL__";
+
+impl Column {
+    pub(crate) fn is_hidden(&self) -> bool {
+        self.name == SEQUENCE
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Partition {
     pub(crate) name: String,
@@ -152,6 +160,10 @@ impl Table {
                 .collect();
         }
         table.key_len = key.len();
+        if let Some(ty) = table.property("function_column.sequence_type") {
+            let mut hidden = Parser::new(&format!("{SEQUENCE} {ty},"), true)?;
+            table.columns.push(column(&mut hidden)?);
+        }
         Ok(table.validate(&key, parser.is_doris).map(|()| table))
     }
 
@@ -206,6 +218,15 @@ impl Table {
         self.properties.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
+    /// The column whose greatest value wins a key.
+    pub(crate) fn sequence(&self) -> Option<usize> {
+        self.position(self.property("function_column.sequence_col").unwrap_or(SEQUENCE))
+    }
+
+    pub(crate) fn shown_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !column.is_hidden())
+    }
+
     pub(crate) fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase())
     }
@@ -235,8 +256,7 @@ impl Table {
         if matches!(self.model.as_str(), "DUPLICATE" | "") {
             return self.rows.extend(rows);
         }
-        let sequence =
-            self.property("function_column.sequence_col").and_then(|name| self.position(name));
+        let sequence = self.sequence();
         // No winner is defined within one statement, so here the first row wins.
         for row in rows.into_iter().rev() {
             let index = *self.by_key.entry(row[..self.key_len].to_vec()).or_insert(self.rows.len());
@@ -313,7 +333,7 @@ impl Table {
                 ),
             ]
         };
-        self.columns.iter().enumerate().map(row).collect()
+        self.shown_columns().enumerate().map(row).collect()
     }
 
     pub(crate) fn show_create(&self, name: &str, is_doris: bool) -> String {
@@ -324,6 +344,7 @@ impl Table {
             let default = column.default.as_deref().map(|default| match default {
                 "uuid()" => "DEFAULT (uuid())".to_owned(),
                 now if now.starts_with("CURRENT_TIMESTAMP") => format!("DEFAULT {now}"),
+                text if is_doris => format!("DEFAULT \"{text}\""),
                 text => format!("DEFAULT {text:?}"),
             });
             let words = [
@@ -358,7 +379,7 @@ impl Table {
         };
         let properties: Vec<String> =
             self.properties.iter().map(|(key, value)| format!("{key:?} = {value:?}")).collect();
-        let columns: Vec<String> = self.columns.iter().map(line).collect();
+        let columns: Vec<String> = self.shown_columns().map(line).collect();
         format!(
             "CREATE TABLE `{name}` (\n{}\n) ENGINE=OLAP\n{key}DISTRIBUTED BY RANDOM\nPROPERTIES (\n{}\n);",
             columns.join(",\n"),

@@ -98,6 +98,32 @@ impl Type {
         )
     }
 
+    /// The protocol's code for the type, and the width that a result gives it.
+    pub(crate) fn on_the_wire(&self, is_doris: bool) -> (u8, u32) {
+        let number = |size: usize| u32::try_from(size).unwrap();
+        match (self, is_doris) {
+            (Self::Boolean, _) => (1, 1),
+            (Self::Integer(_, 8), _) => (1, 4),
+            (Self::Integer(_, 16), _) => (2, 6),
+            (Self::Integer(_, 32), _) => (3, 11),
+            (Self::Integer(_, 64), _) => (8, 20),
+            (Self::Integer(..), false) => (254, 40),
+            (Self::Float, _) => (4, 12),
+            (Self::Double, _) => (5, 22),
+            (Self::Decimal(precision, _), true) => (246, number(precision + 2)),
+            (Self::Decimal(precision, _), false) => (246, number(precision + 4)),
+            (Self::Date, _) => (10, 10),
+            (Self::DateTime(_), _) => (12, 19),
+            (Self::String, _) => (252, 255),
+            (Self::Other("json" | "variant"), true) => (245, 255),
+            (Self::Other("json"), false) => (254, 60),
+            (_, true) => (254, 255),
+            (Self::Varchar(width), false) => (253, number(3 * width)),
+            (Self::Char(_), false) => (253, 192),
+            (_, false) => (253, 60),
+        }
+    }
+
     pub(crate) fn spell(&self, spelling: Spelling, nested: bool) -> String {
         let is_doris = spelling == Spelling::Doris;
         match self {

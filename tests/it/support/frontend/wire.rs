@@ -13,14 +13,14 @@ pub(crate) enum Answer {
         warnings: u16,
         info: String,
     },
-    /// Each column has the protocol's code for its type.
+    /// Each column has the protocol's code for its type, and a width.
     Rows {
-        columns: Vec<(String, u8)>,
+        columns: Vec<(String, (u8, u32))>,
         rows: Vec<Vec<Option<Vec<u8>>>>,
     },
 }
 
-pub(crate) const TEXT: u8 = 0xfd;
+const TEXT: (u8, u32) = (0xfd, 255);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Refusal {
@@ -205,12 +205,13 @@ impl Wire {
             Ok(Answer::Rows { columns, rows }) => {
                 put_length(&mut packet, columns.len());
                 self.queue(&packet);
-                for (name, code) in columns {
+                for (name, (code, width)) in columns {
                     packet.clear();
                     ["def", "", "", "", name, name]
                         .iter()
                         .for_each(|part| put_bytes(&mut packet, part.as_bytes()));
-                    packet.extend([12, 33, 0, 255, 0, 0, 0, *code, 0, 0, 0, 0, 0]);
+                    packet.extend([12, 33, 0].into_iter().chain(width.to_le_bytes()));
+                    packet.extend([*code, 0, 0, 0, 0, 0]);
                     self.queue(&packet);
                 }
                 self.queue(&END);
