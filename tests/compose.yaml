@@ -8,12 +8,14 @@ services:
     image: starrocks/allin1-ubuntu:${STARROCKS_VERSION:-4.0-latest}
     ports: ["127.0.0.1:9030:9030"]
 
+  # Its heap is 8 GB unless it is told otherwise, and its JDK may fail on the host's cgroups.
   doris-frontend:
     profiles: [doris]
     image: apache/doris:fe-${DORIS_VERSION:-3.0.4}
     ports: ["127.0.0.1:9030:9030"]
     environment:
       FE_ID: "1"
+      _JAVA_OPTIONS: -Xms1g -Xmx2g -XX:-UseContainerSupport
       FE_SERVERS: fe1:172.29.90.2:9010
     networks:
       doris: { ipv4_address: 172.29.90.2 }

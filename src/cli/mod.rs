@@ -46,6 +46,7 @@ pub(crate) fn run(args: impl Iterator<Item = OsString>) -> u8 {
         Err(refusal) => return refuse(&refusal, &args),
     };
     let console = Arc::new(Console::new(output_of(&command)));
+    let is_about_rows = !matches!(command, Command::Doctor { .. });
     let Err(error) = execute(command, &console) else { return 0 };
     console.end_progress();
     if error.is::<Unhealthy>() {
@@ -59,7 +60,9 @@ pub(crate) fn run(args: impl Iterator<Item = OsString>) -> u8 {
     let reasons = reports.iter().flat_map(|report| &report.rejects).map(|reject| &reject.reason);
     let advice: Vec<&str> = reasons.chain([&message]).map(String::as_str).collect();
     args::options_lacking(&args, &advice.join(" ")).into_iter().for_each(|note| console.say(&note));
-    if console.output.json {
+    if console.output.json && !is_about_rows {
+        _ = print(&format!("{}\n", serde_json::json!({ "Status": "Fail", "Message": message })));
+    } else if console.output.json {
         let first_reject = reports
             .iter()
             .flat_map(|report| report.rejects.first())

@@ -68,7 +68,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub(crate) struct Design {
-    /// The statement, then any that will do where the cluster is too small for it.
+    /// The statement, then any that will do where the server is too small or too old for it.
     pub(crate) choices: Vec<String>,
     /// The table as it will be, so that the input can be checked before it is made.
     pub(crate) table: Table,

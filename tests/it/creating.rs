@@ -234,3 +234,11 @@ fn any_csv_loaded_with_create_reads_back_with_equal_values() {
         seeded(60).run(&columns(), check).unwrap();
     }
 }
+
+#[test]
+fn a_created_key_keeps_apart_texts_that_differ_in_their_last_spaces() {
+    let db = Db::mariadb();
+    db.write("t.json", r#"[{"k":"a","v":1},{"k":"a ","v":2}]"#);
+    db.run("load t.json --create --key k --on-duplicate update").ok();
+    assert_eq!(db.rows("t"), ["a |2", "a|1"]);
+}

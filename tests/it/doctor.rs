@@ -46,7 +46,8 @@ fn an_account_that_cannot_create_tables_is_told_what_was_not_checked() {
         db.create("t", "id INT");
         let url = db.limited_url(&["INSERT"], "pw");
         let table = db.run(&format!("doctor --url {url}")).ok().stdout.clone();
-        assert!(table.contains("0 hold, 0 fail") && table.contains("denied"), "{table}");
+        let gives_reason = table.contains("denied") || table.contains("the account needs");
+        assert!(table.contains("0 hold, 0 fail") && gives_reason, "{table}");
         assert!(verdicts(&db, &format!("doctor --url {url}"), 0).iter().all(|it| it.1 != "holds"));
         assert_eq!(db.tables(), ["t"]);
     }

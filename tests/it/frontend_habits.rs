@@ -109,6 +109,44 @@ fn a_created_table_has_only_names_that_the_server_takes() {
 }
 
 #[test]
+fn a_doris_table_with_a_dollar_in_its_name_is_refused_for_that() {
+    let db = Db::simulate(Personality::Doris);
+    db.create("`a$b`", COLUMNS);
+    db.write("t.csv", csv(0..5));
+    db.run("load t.csv -t 'a$b'").exits(2).says("system table");
+}
+
+#[test]
+fn a_quote_in_a_default_does_not_hide_the_table() {
+    let db = Db::simulate(Personality::Doris);
+    db.create_keyed("t", r#"id INT, x VARCHAR(20) DEFAULT '5" nail'"#);
+    db.write("t.csv", "id\n1\n");
+    db.run("load t.csv --verify").ok();
+    assert_eq!(db.rows("t"), [r#"1|5" nail"#]);
+}
+
+#[test]
+fn the_hidden_sequence_column_of_doris_picks_the_winner() {
+    let db = Db::simulate(Personality::Doris);
+    db.sql(r#"CREATE TABLE t (id INT, s VARCHAR(9)) UNIQUE KEY(id) PROPERTIES ("replication_num" = "1", "function_column.sequence_type" = "int")"#);
+    db.write("t.csv", "id,s,turn\n1,new,9\n1,old,2\n");
+    db.run("load t.csv --ignore-unknown").exits(1).says("__DORIS_SEQUENCE_COL__");
+    db.run("load t.csv --columns 'id, s, __DORIS_SEQUENCE_COL__'").ok();
+    assert_eq!(db.rows("t"), ["1|new"]);
+}
+
+#[test]
+fn a_struct_with_odd_field_names_loads_or_names_the_cause() {
+    for (db, colon) in simulated().zip([":", " "]) {
+        db.create("t", &format!("id INT, s STRUCT<`a b`{colon}INT, `order`{colon}INT>"));
+        db.write("t.json", r#"[{"id":1,"s":{"a b":1,"order":2}},{"id":2}]"#);
+        db.run("load t.json --atomic --batch-rows 1").exits(3).says("field of a struct");
+        db.run("load t.json").ok();
+        assert_eq!(db.rows("t"), [r#"1|{"a b":1,"order":2}"#, "2|~"]);
+    }
+}
+
+#[test]
 fn a_server_that_speaks_japanese_is_understood() {
     let server = Daemon::mariadb("--lc-messages=ja_JP");
     let db = Db::on(server.port, rowferry::Dialect::MariaDb, None);

@@ -3,10 +3,11 @@
 use rowferry::Dialect;
 
 use crate::support::db::{Db, local};
+use crate::support::frontend::{Fault, Personality};
 use crate::support::{COLUMNS, csv, rows};
 
 /// `grants` lists privileges on the table `t`, and after a `;` those in its database.
-fn account(db: &Db, grants: &str) -> String {
+pub(crate) fn account(db: &Db, grants: &str) -> String {
     let (on_table, in_database) = grants.split_once(';').unwrap_or((grants, ""));
     let url = db.limited_url(&on_table.split_whitespace().collect::<Vec<_>>(), "pw");
     db.grant_ledger(&url);
@@ -14,7 +15,12 @@ fn account(db: &Db, grants: &str) -> String {
     for privilege in in_database.split_whitespace() {
         db.sql(&match db.dialect {
             Dialect::Doris => format!("GRANT {privilege}_PRIV ON {name}.* TO {user}"),
-            Dialect::StarRocks => format!("GRANT {privilege} ON TABLE {name}.* TO USER {user}"),
+            Dialect::StarRocks if privilege == "CREATE" => {
+                format!("GRANT CREATE TABLE ON DATABASE {name} TO USER {user}")
+            }
+            Dialect::StarRocks => {
+                format!("GRANT {privilege} ON ALL TABLES IN DATABASE {name} TO USER {user}")
+            }
             _ => format!("GRANT {privilege} ON {name}.* TO {user}"),
         });
     }
@@ -81,5 +87,81 @@ fn an_upsert_on_mysql_works_with_the_grants_that_the_manual_lists() {
         let url = account(&db, "INSERT UPDATE SELECT");
         db.run(&format!("load t.csv --on-duplicate {how} --url {url}")).ok();
         assert_eq!(db.rows("t"), rows(0..5));
+    }
+}
+
+#[test]
+fn a_load_resumes_without_its_journal_with_the_grants_that_the_manual_lists() {
+    for (db, grants) in local().zip(["INSERT SELECT", "SELECT; LOAD", "INSERT SELECT"]) {
+        db.create("t", COLUMNS);
+        db.write("t.csv", csv(0..5));
+        let load =
+            format!("load t.csv --batch-rows 2 --connections 1 --url {}", account(&db, grants));
+        if db.is_mysql() {
+            db.sql("ALTER TABLE t ADD CONSTRAINT small CHECK (id < 2)");
+            db.run(&load).exits(1);
+            db.sql("ALTER TABLE t DROP CONSTRAINT small");
+        } else {
+            db.frontend().inject(1, Fault::Filter("no partition".into()));
+            db.run(&load).exits(1);
+        }
+        assert_eq!(db.rows("t"), rows(0..2));
+        db.lose_journal();
+        db.run(&load).ok();
+        assert_eq!(db.rows("t"), rows(0..5));
+    }
+}
+
+#[test]
+fn a_corrected_copy_works_with_the_grants_that_the_manual_lists() {
+    let grants = [
+        "INSERT SELECT DELETE",
+        "INSERT; SELECT CREATE LOAD DROP",
+        "DELETE INSERT; CREATE SELECT INSERT DROP",
+    ];
+    for (db, grants) in local().zip(grants) {
+        db.create("t", "id INT, s VARCHAR(20), path VARCHAR(99)");
+        let load = format!("load t.csv --file-column path --url {}", account(&db, grants));
+        for text in ["wrong", "right"] {
+            db.write("t.csv", format!("id,s\n1,{text}\n2,same\n3,same\n"));
+            db.run(&load).ok();
+        }
+        assert_eq!(db.rows("t"), ["1|right|t.csv", "2|same|t.csv", "3|same|t.csv"]);
+    }
+}
+
+#[test]
+fn starrocks_gets_no_table_that_its_creator_could_not_use_or_drop() {
+    let db = Db::simulate(Personality::StarRocks);
+    db.create("t", COLUMNS);
+    db.write("t.csv", csv(0..5));
+    let url = account(&db, "INSERT SELECT; CREATE");
+    for command in ["load t.csv --atomic --batch-rows 2", "load t.csv --create -t new"] {
+        db.run(&format!("{command} --url {url}")).exits(3).says("on all");
+    }
+    assert!(db.run(&format!("doctor --url {url}")).ok().stdout.contains("0 hold, 0 fail"));
+    assert_eq!(db.tables(), ["t"]);
+}
+
+#[test]
+fn a_denied_staging_table_is_forgotten() {
+    let db = Db::simulate(Personality::Doris);
+    db.create("t", COLUMNS);
+    db.write("t.csv", csv(0..5));
+    let load = format!("load t.csv --batch-rows 2 --url {}", account(&db, "INSERT SELECT"));
+    db.run(&format!("{load} --atomic")).exits(3).says("CREATE");
+    assert!(!db.run(&load).ok().stderr.contains("staging"));
+}
+
+#[test]
+fn the_doctor_calls_no_missing_privilege_a_failure() {
+    let needed = ["SELECT INSERT DELETE", "SELECT LOAD", "SELECT INSERT"];
+    for (db, needed) in local().zip(needed) {
+        for lacking in needed.split(' ') {
+            let url = account(&db, &format!("; CREATE DROP {}", needed.replace(lacking, "")));
+            let table = db.run(&format!("doctor --url {url}")).ok().stdout.clone();
+            assert!(table.contains("0 hold, 0 fail"), "{table}");
+            assert!(db.tables().iter().all(|name| name == "rowferry_labels"));
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::support::db::{Db, simulated};
+use crate::support::db::{Db, other_versions, simulated};
 use crate::support::frontend::Personality;
 use crate::support::proxy::{Mishap, Proxy};
 use crate::support::{COLUMNS, csv, rows};
@@ -27,15 +27,12 @@ fn a_release_that_is_too_old_is_named() {
 
 #[test]
 fn starrocks_without_strict_casts_loads_and_keeps_no_fraction_in_silence() {
-    let db = prepared(Db::simulate(Personality::StarRocks));
-    let refuses = |sql: &str| sql.contains("ALLOW_THROW_EXCEPTION").then_some(Mishap::Refuse(1064));
-    let proxy = Proxy::start(db.port, refuses);
-    let url = db.url_through(proxy.port());
-    db.run(&format!("load t.csv --url {url}")).ok();
+    let db = prepared(Db::simulate(Personality::OldStarRocks));
+    db.run("load t.csv").ok();
     assert_eq!(db.rows("t"), rows(0..5));
     db.create("times", "id INT, at DATETIME");
     db.write("times.csv", "id,at\n1,2024-01-01 00:00:00.5\n");
-    db.run(&format!("load times.csv --url {url}")).exits(1).says("--round");
+    db.run("load times.csv").exits(1).says("--round");
 }
 
 #[test]
@@ -73,9 +70,117 @@ fn a_load_outlasts_a_dead_backend_or_says_that_it_is_one() {
 }
 
 #[test]
+fn every_version_loads_once_replaces_and_passes_the_doctor() {
+    for db in simulated().chain(other_versions()).map(prepared) {
+        db.run("load t.csv --batch-rows 2 --wait 5s").ok();
+        db.run("load t.csv --batch-rows 2").ok().says("nothing to load");
+        assert_eq!(db.rows("t"), rows(0..5));
+        db.write("t.csv", csv(5..10));
+        db.run("load t.csv --batch-rows 2 --truncate").ok();
+        assert_eq!(db.rows("t"), rows(5..10));
+        db.run("doctor").ok();
+    }
+}
+
+#[test]
+fn cloud_mode_lists_no_labels_so_a_rerun_without_its_journal_goes_by_the_rows() {
+    let db = prepared(Db::simulate(Personality::CloudDoris));
+    db.run("load t.csv").ok();
+    db.lose_journal();
+    db.run("load t.csv").exits(4).says("--only-missing");
+    db.run("load t.csv --only-missing").ok();
+    assert_eq!(db.rows("t"), rows(0..5));
+}
+
+#[test]
+fn waiting_lasts_until_a_compute_node_is_alive() {
+    let db = prepared(Db::simulate(Personality::SharedStarRocks));
+    db.frontend().state().backends_down = true;
+    db.run("status --wait 1s").exits(3).says("no backend is alive");
+    db.frontend().state().backends_down = false;
+    db.run("status --wait 1s").ok();
+}
+
+#[test]
+fn waiting_lasts_until_a_backend_can_hold_a_table() {
+    for command in ["seed f", "load f/t.csv --create"] {
+        let db = Db::simulate(Personality::Doris);
+        db.write("f/t.csv", csv(0..5));
+        db.write(
+            "f/schema.sql",
+            format!(r#"CREATE TABLE t ({COLUMNS}) PROPERTIES ("replication_num" = "1")"#),
+        );
+        db.frontend().state().disks_unreported = true;
+        assert!(db.run(command).stderr.contains("enough backend"));
+        let tries = std::sync::Mutex::new(0..);
+        let (sender, second_try) = std::sync::mpsc::channel();
+        let proxy = Proxy::start(db.port, move |sql| {
+            let is_second = sql.starts_with("CREATE") && tries.lock().unwrap().next() == Some(1);
+            is_second.then(|| sender.send(()));
+            None
+        });
+        std::thread::scope(|scope| {
+            let db = &db;
+            scope.spawn(move || {
+                _ = second_try.recv_timeout(Duration::from_secs(30));
+                db.frontend().state().disks_unreported = false;
+            });
+            db.run(&format!("{command} --wait 30s --url {}", db.url_through(proxy.port()))).ok();
+        });
+        assert_eq!(db.rows("t"), rows(0..5));
+    }
+}
+
+#[test]
+fn a_table_gets_as_many_replicas_as_the_cluster_can_keep_though_backends_are_hidden() {
+    for personality in [Personality::OldDoris, Personality::StarRocks] {
+        for (more_backends, wanted) in [(0, Some("1")), (1, Some("2")), (4, None)] {
+            let db = Db::simulate(personality);
+            db.frontend().state().more_backends = more_backends;
+            db.write("t.csv", csv(0..5));
+            let url = crate::privileges::account(&db, "; CREATE INSERT");
+            db.run(&format!("load t.csv --create --url {url}")).ok();
+            let state = db.frontend().state();
+            assert_eq!(state.tables.values().next().unwrap().property("replication_num"), wanted);
+        }
+    }
+}
+
+#[test]
+fn a_partition_that_starrocks_splits_is_not_taken_for_a_truncation() {
+    let db = prepared(Db::simulate(Personality::StarRocks));
+    // Without SELECT, only the partitions tell whether the rows are still there.
+    let load = format!("load t.csv --url {}", db.limited_url(&["INSERT"], "pw"));
+    db.run(&load).ok();
+    {
+        let mut state = db.frontend().state();
+        let partitions = &mut state.tables.values_mut().next().unwrap().partitions;
+        partitions.insert(0, partitions[0].clone());
+        partitions[0].id = 999;
+    }
+    db.run(&load).ok().says("nothing to load");
+    assert_eq!(db.rows("t"), rows(0..5));
+}
+
+#[test]
+fn a_table_without_an_engine_loads_as_on_oceanbase_and_vitess_gets_a_signed_limit() {
+    let db = prepared(Db::mariadb());
+    let proxy = Proxy::start(db.port, |sql| {
+        let limit =
+            sql.split_once("sql_select_limit=").and_then(|(_, rest)| rest.split(',').next());
+        if limit.is_some_and(|limit| limit.parse::<i64>().is_err()) {
+            return Some(Mishap::Refuse(1105));
+        }
+        sql.starts_with("SET sql_mode")
+            .then_some(Mishap::Rewrite("sql_mode='", "sql_mode='NO_TABLE_OPTIONS,"))
+    });
+    db.run(&format!("load t.csv --url {}", db.url_through(proxy.port()))).ok();
+    assert_eq!(db.rows("t"), rows(0..5));
+}
+
+#[test]
 fn doris_may_deny_a_select_by_its_columns() {
     let db = prepared(Db::simulate(Personality::Doris));
-    db.frontend().state().denies_by_column = true;
     let load = format!("load t.csv --url {}", db.limited_url(&["INSERT"], "pw"));
     db.run(&load).ok();
     db.run(&load).ok().says("nothing to load");

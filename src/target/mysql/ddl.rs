@@ -49,14 +49,20 @@ pub(crate) fn design(dialect: Dialect, name: &TableName, draft: &Draft) -> Resul
         }
     }
     let key_names = quote::names(key.iter().map(|index| &draft.columns[*index].name));
-    // A binary collation keeps keys apart that differ only in case or accent.
-    let collation = if key.is_empty() { "" } else { " COLLATE=utf8mb4_bin" };
+    // These keep keys apart that differ only in case, accent or spaces at the end. MySQL 5.7 has
+    // only the last, which ignores such spaces.
+    let collations: &[&str] = match dialect {
+        _ if key.is_empty() => &[""],
+        Dialect::MariaDb => &[" COLLATE=utf8mb4_nopad_bin"],
+        _ => &[" COLLATE=utf8mb4_0900_bin", " COLLATE=utf8mb4_bin"],
+    };
+    let ending = |collation| format!(" ENGINE=InnoDB DEFAULT CHARSET=utf8mb4{collation}");
     let outline = Outline {
         order: (0..types.len()).collect(),
         types,
         model: Model::Append,
         constraint: (!key.is_empty()).then(|| format!("PRIMARY KEY ({key_names})")),
-        endings: vec![format!(" ENGINE=InnoDB DEFAULT CHARSET=utf8mb4{collation}")],
+        endings: collations.iter().map(ending).collect(),
     };
     Ok(outline.design(dialect, name, draft))
 }

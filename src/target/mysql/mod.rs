@@ -143,7 +143,15 @@ impl Target for MySql {
     }
 
     fn design(&self, name: &TableName, draft: &Draft) -> Result<Design> {
-        ddl::design(self.dialect(), name, draft)
+        let mut design = ddl::design(self.dialect(), name, draft)?;
+        let lacks_collation = || {
+            let listed = self.server.query("SHOW COLLATION LIKE 'utf8mb4\\_0900\\_bin'");
+            listed.is_ok_and(|rows| rows.is_empty())
+        };
+        if design.choices.len() > 1 && lacks_collation() {
+            design.choices.remove(0);
+        }
+        Ok(design)
     }
 
     fn create(&self, design: &Design) -> Result<String> {
@@ -182,7 +190,12 @@ impl Target for MySql {
             quote::table(name)
         );
         let made = self.server.drop_table(name).and_then(|()| self.server.query(&sql));
-        self.server.scratch(made.map(drop), ty)
+        let uses = ["SELECT 1 FROM", "DELETE FROM", "INSERT INTO"].map(|verb| {
+            let rows =
+                if verb == "INSERT INTO" { " SELECT 1, NULL FROM DUAL WHERE FALSE" } else { "" };
+            format!("{verb} {}{rows}", quote::table(name))
+        });
+        self.server.scratch(made.and_then(|_| self.server.try_out(name, &uses)), ty)
     }
 
     fn drop_scratch(&self, name: &TableName) -> Result<()> {

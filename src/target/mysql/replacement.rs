@@ -52,12 +52,12 @@ impl Remover<'_> {
     }
 
     /// MySQL lists a trigger only for an account that could drop it.
-    fn has_delete_trigger(&self) -> bool {
+    fn has_delete_trigger(&self) -> Result<bool> {
         let probe =
             |session: &mut Session| foreign_keys::delete_reaches_further(session, &self.table.name);
-        has_trigger(self.server, self.table, "EVENT_MANIPULATION = 'DELETE'")
+        Ok(has_trigger(self.server, self.table, "EVENT_MANIPULATION = 'DELETE'")
             || (self.server.dialect() == Dialect::MySql
-                && self.server.retrying(probe).unwrap_or(false))
+                && self.server.retrying(probe).map_err(|fault| self.failed(fault))?))
     }
 
     /// Why this removal cannot be part of a transaction.
@@ -72,7 +72,7 @@ impl Remover<'_> {
                     )),
                     Err(fault) => return Err(self.failed(fault)),
                     Ok(_) => (!self.settings.options.atomic
-                        && self.has_delete_trigger())
+                        && self.has_delete_trigger()?)
                     .then(|| {
                         Error::usage(format!(
                             "{name} has a DELETE trigger, which would run for every old row; pass --atomic to let it, or --no-atomic to use TRUNCATE"

@@ -156,6 +156,11 @@ impl Target for Warehouse {
                 "{name} is an external table, where labels do not protect a load"
             )));
         }
+        if self.dialect() == Dialect::Doris && name.table.contains('$') {
+            return Err(Error::usage(format!(
+                "Doris cannot describe {name}, as it takes what follows a `$` for a system table; rename the table"
+            )));
+        }
         let refine = |column: &mut Column, row: Row<'_>| {
             let has = |word| definition.column_has(&column.folded_name, word);
             column.replaces = match definition.model {
@@ -246,10 +251,15 @@ impl Target for Warehouse {
         if let Err(fault) = self.server.drop_table(name) {
             return self.server.scratch(Err(fault), "INT");
         }
+        let is_doris = self.dialect() == Dialect::Doris;
         let start = format!("CREATE TABLE {} (`id` INT, `v` {ty})", quote::table(name));
         let ending = |count| start.clone() + &ddl::ending("DUPLICATE KEY", "`id`", count);
         let choices: Vec<String> = self.replicas().into_iter().map(ending).collect();
-        self.server.scratch(create::run_first(&self.server, &choices).map(drop), ty)
+        let mut uses = vec![format!("SELECT 1 FROM {} LIMIT 1", quote::table(name))];
+        // It takes the privilege to load, which Doris does not check for an EXPLAIN.
+        uses.extend(is_doris.then(|| format!("TRUNCATE TABLE {}", quote::table(name))));
+        let made = create::run_first(&self.server, &choices);
+        self.server.scratch(made.and_then(|_| self.server.try_out(name, &uses)), ty)
     }
 
     fn drop_scratch(&self, name: &TableName) -> Result<()> {

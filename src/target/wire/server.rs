@@ -221,6 +221,12 @@ impl Server {
         self.query(&format!("DROP TABLE IF EXISTS {}{force}", quote::table(name))).map(drop)
     }
 
+    /// Drops a new, empty table again unless the account may run these statements on it.
+    pub(crate) fn try_out(&self, name: &TableName, uses: &[String]) -> Result<(), Fault> {
+        let tried = uses.iter().try_for_each(|sql| self.query(sql).map(drop));
+        tried.or_else(|fault| self.drop_table(name).and(Err(fault)))
+    }
+
     /// What became of the statement that makes a scratch table.
     pub(crate) fn scratch(&self, made: Result<(), Fault>, ty: &str) -> Result<Scratch> {
         const READ_ONLY_OR_QUOTA: [u16; 4] = [1226, 1290, 1792, 1836];
