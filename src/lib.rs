@@ -44,7 +44,7 @@ mod value;
 pub use crate::doctor::{Diagnosis, Finding, Verdict};
 pub use crate::error::Error;
 pub use crate::loader::{Loader, LoaderBuilder, ddl};
-pub use crate::options::{Binary, Clear, Format, OnDuplicate, Options, Quote, Rerun, Spaces};
+pub use crate::options::{Binary, Clear, Form, Format, OnDuplicate, Options, Quote, Rerun, Spaces};
 pub use crate::progress::Event;
 pub use crate::report::{Failure, Reject, Report};
 pub use crate::schema::TableName;

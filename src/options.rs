@@ -92,6 +92,8 @@ pub struct Options {
     pub batch_rows: Option<u64>,
     /// Batches in flight at once, up to 64. Default: what suits the server.
     pub connections: Option<usize>,
+    /// The form in which rows travel.
+    pub send: Form,
 
     /// The load's name. Default: the input's.
     pub label: Option<String>,
@@ -273,6 +275,33 @@ pub enum OnDuplicate {
     Update,
     /// Keep the row that is there.
     Skip,
+}
+
+/// How rows travel to the server. The table ends the same in every form.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Form {
+    /// `Bulk` for a large input, and `Values` for a small one.
+    #[default]
+    Auto,
+    /// As the VALUES of an INSERT.
+    Values,
+    /// As packed rows on Doris and StarRocks, and by LOAD DATA on MySQL and MariaDB. Where that
+    /// might not be exact, as `Values`, with a note.
+    Bulk,
+}
+
+impl FromStr for Form {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "values" => Ok(Self::Values),
+            "bulk" => Ok(Self::Bulk),
+            _ => Err(Error::usage("the forms are auto, values and bulk")),
+        }
+    }
 }
 
 /// What decides which rows are loaded already.

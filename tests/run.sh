@@ -6,4 +6,8 @@ cd "$(dirname "$0")/.."
 
 scripts/require.sh cc:gcc mariadbd:mariadb-server initdb:postgresql script:bsdutils setpriv:util-linux
 # The tests mostly wait, so more threads than cores finish sooner.
-RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}" exec cargo test --locked -- "$@"
+export RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}"
+cargo test --locked -- "$@"
+# Most inputs of the tests are small and go as VALUES, so these run once more in bulk.
+[ $# -gt 0 ] || ROWFERRY_TEST_SEND=bulk cargo test --locked --test it -- \
+    values:: faults:: crashes:: doubts:: upserts:: replacing:: --skip two_hundred

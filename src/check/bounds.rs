@@ -62,9 +62,9 @@ struct Values {
     is_plain: bool,
     is_comparable: bool,
     is_rounded: bool,
-    has_null: bool,
-    has_known: bool,
-    has_unknown: bool,
+    /// A bit for each kind of cell that it has.
+    kinds: u8,
+    has_non_finite: bool,
     scale: Scale,
     range: Option<(String, String)>,
     list: Option<FxHashSet<Box<str>>>,
@@ -73,6 +73,10 @@ struct Values {
 /// Gathered over all inputs of a command.
 pub(crate) struct ColumnValues {
     columns: Vec<Values>,
+    /// A bit for each control character that occurs.
+    controls: u32,
+    /// The bytes of text in the longest row.
+    pub(crate) longest_row: usize,
     listed_bytes: usize,
     scratch: String,
 }
@@ -101,25 +105,34 @@ impl ColumnValues {
                 is_comparable: !column.write_only
                     && !matches!(ty, Type::Variant { .. } | Type::Opaque { .. }),
                 is_rounded: false,
-                has_null: false,
-                has_known: false,
-                has_unknown: false,
+                kinds: 0,
+                has_non_finite: false,
                 scale,
                 range: None,
                 list: is_listed.then(FxHashSet::default),
             }
         };
         let columns = table.columns.iter().map(values).collect();
-        Self { columns, listed_bytes: 0, scratch: String::new() }
+        Self { columns, controls: 0, longest_row: 0, listed_bytes: 0, scratch: String::new() }
+    }
+
+    /// Takes note of a row's text as a whole.
+    #[inline]
+    pub(super) fn add_text(&mut self, text: &str) {
+        self.longest_row = self.longest_row.max(text.len());
+        if text.bytes().fold(false, |found, byte| found | (byte < b' ')) {
+            text.bytes().filter(|byte| *byte < b' ').for_each(|byte| self.controls |= 1 << byte);
+        }
     }
 
     /// `rows` is how many records have been read.
     #[inline]
     pub(super) fn add(&mut self, column: usize, ty: &Type, cell: Cell<'_>, rows: u64) {
         let (values, text) = (&mut self.columns[column], cell.text);
-        values.has_null |= cell.kind == CellKind::Null;
-        values.has_known |= cell.is_known();
-        values.has_unknown |= !cell.is_known();
+        values.kinds |= 1 << cell.kind as u8;
+        // NaN and the infinities.
+        let is_word = matches!(ty, Type::Float { .. }) && text.ends_with(['N', 'y']);
+        values.has_non_finite |= is_word;
         values.is_comparable &= cell.is_known();
         if cell.kind == CellKind::Null || !values.is_comparable {
             return;
@@ -145,7 +158,7 @@ impl ColumnValues {
             self.listed_bytes += weight(text);
         }
         // NaN equals nothing, and some servers end a literal at a NUL.
-        let is_unsafe = text.contains('\0') || (ty.is_number() && text.ends_with(['N', 'y']));
+        let is_unsafe = text.contains('\0') || is_word;
         if is_unsafe
             || list.len() > if rows > LISTED_ROWS { 1 } else { LISTED_VALUES }
             || self.listed_bytes > LISTED_BYTES
@@ -157,12 +170,32 @@ impl ColumnValues {
 
     pub(super) fn rule_out(&mut self, column: usize) {
         self.columns[column].is_comparable = false;
-        self.columns[column].has_unknown = true;
+        self.columns[column].kinds |= 1 << CellKind::Generated as u8;
     }
 
     /// Whether some rows give it a value, and others leave that to the server.
     pub(crate) fn is_patchy(&self, column: usize) -> bool {
-        self.columns[column].has_known && self.columns[column].has_unknown
+        self.has(column, &[CellKind::Value, CellKind::Null, CellKind::Default])
+            && self.has(column, &[CellKind::Generated, CellKind::Expression])
+    }
+
+    /// Whether the column has a cell of any of these kinds.
+    pub(crate) fn has(&self, column: usize, kinds: &[CellKind]) -> bool {
+        kinds.iter().any(|kind| self.columns[column].kinds & 1 << *kind as u8 != 0)
+    }
+
+    pub(crate) fn has_non_finite(&self, column: usize) -> bool {
+        self.columns[column].has_non_finite
+    }
+
+    /// The least and the greatest of its integers or dates.
+    pub(crate) fn extremes(&self, column: usize) -> impl Iterator<Item = &String> {
+        self.columns[column].range.iter().flat_map(|(least, most)| [least, most])
+    }
+
+    /// Whether any cell holds this control character.
+    pub(crate) fn has_control(&self, byte: u8) -> bool {
+        self.controls & 1 << byte != 0
     }
 
     /// Whether some value has more digits than the server prints.
@@ -197,7 +230,7 @@ impl ColumnValues {
                 }
                 _ => values.range.clone().map(|(least, most)| Limit::Between(least, most))?,
             };
-            Some(Bound { column, limit, or_null: values.has_null })
+            Some(Bound { column, limit, or_null: self.has(column, &[CellKind::Null]) })
         };
         // A few narrow the read as well as many would.
         Bounds {

@@ -8,7 +8,7 @@ use crate::progress::Hooks;
 use crate::record::Halt;
 use crate::schema::Table;
 use crate::source::{Input, Opener, Source};
-use crate::target::Features;
+use crate::target::{Caps, Features};
 use crate::value::spelling::Reading;
 
 pub(crate) struct InputSet<'a> {
@@ -69,8 +69,7 @@ impl<'a> InputSet<'a> {
     }
 
     /// The most rows and bytes of a batch. Escapes may double a text on its way.
-    pub(crate) fn caps(&self) -> (u64, u64) {
-        let caps = self.features.caps;
+    pub(crate) fn limits(&self, caps: Caps) -> (u64, u64) {
         let rows = self.options.batch_rows.unwrap_or(caps.usual_rows).min(caps.most_rows);
         let rows = rows.min(caps.cells / self.table().columns.len() as u64).max(1);
         (rows, caps.bytes.min(self.room() / 2))

@@ -161,15 +161,20 @@ impl InputSet<'_> {
     fn conclude(&self, surveys: Vec<Survey>, mut values: ColumnValues, order: Order) -> Checked {
         let with_rows = || surveys.iter().filter(|survey| survey.index.rows() > 0);
         let all = 0..self.table().columns.len();
-        let supplied: Vec<usize> =
-            all.filter(|column| with_rows().any(|survey| survey.supplied[*column])).collect();
-        for &index in supplied.iter().filter(|index| with_rows().any(|it| !it.supplied[**index])) {
+        let supplied: Vec<usize> = all
+            .clone()
+            .filter(|column| with_rows().any(|survey| survey.supplied[*column]))
+            .collect();
+        for index in all.filter(|index| with_rows().any(|it| !it.supplied[*index])) {
             let column = &self.table().columns[index];
             // An update leaves alone what its input lacks, so nothing says what that cell holds.
             match encode::filling(column)
                 .filter(|_| self.options.on_duplicate != OnDuplicate::Update)
             {
-                Some(cell) => values.add(index, &column.ty, cell, 0),
+                Some(cell) => {
+                    values.add_text(cell.text);
+                    values.add(index, &column.ty, cell, 0);
+                }
                 None => values.rule_out(index),
             }
         }
@@ -190,8 +195,12 @@ impl InputSet<'_> {
         let namesakes = pass.landmarks.namesakes.get(index).unwrap_or(&none);
         let mut boundaries = [&pass.landmarks.unfinished[..], &namesakes.boundaries].concat();
         boundaries.sort_unstable();
-        let mut builder =
-            IndexBuilder::new(encoder.shape, &boundaries, &pass.landmarks.inputs, self.caps());
+        let mut builder = IndexBuilder::new(
+            encoder.shape,
+            &boundaries,
+            &pass.landmarks.inputs,
+            self.limits(self.features.caps),
+        );
         let names = columns.iter().map(|column| table.columns[*column].folded_name.as_str());
         let mut digests = ColumnDigests::new(names, &namesakes.ends);
         let (mut row, mut oversized) = (Cells::default(), Vec::new());
@@ -214,6 +223,7 @@ impl InputSet<'_> {
                 Ok(Some(bytes)) if bytes <= room => {
                     builder.add(position, record.line, record.digest(position), bytes);
                     digests.reach(position);
+                    pass.values.add_text(row.text());
                     for (at, (cell, column)) in row.iter().zip(&columns).enumerate() {
                         digests.add(at, cell, position);
                         pass.values.add(*column, &table.columns[*column].ty, cell, rows);

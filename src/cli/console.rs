@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use rowferry::Event;
 
-use super::args::Output;
+use super::flags::Output;
 
 const LINE_EVERY: Duration = Duration::from_secs(5);
 const BAR: &str = "{prefix:9} {wide_bar} {bytes:>10} {msg:>17} {eta:>3} left";

@@ -6,7 +6,7 @@ use std::env;
 use anyhow::{Context, Result};
 use rowferry::{ConnectOptions, Error, Host};
 
-use super::args::Connection;
+use super::flags::Connection;
 use super::option_file;
 
 const QUERY_PORT: u16 = 9030;

@@ -3,6 +3,7 @@
 mod args;
 mod console;
 mod diagnosis;
+mod flags;
 mod job;
 mod login;
 mod option_file;
@@ -23,8 +24,9 @@ use rowferry::{
     Verdict,
 };
 
-use self::args::{Cli, Command, Common, Files, Output, Reruns};
+use self::args::{Cli, Command};
 use self::console::{Console, print};
+use self::flags::{Common, Files, Output, Reruns};
 
 const WRONG_USAGE: u8 = 2;
 const OTHER_FAILURE: u8 = 3;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rowferry::{Clear, Error, OnDuplicate, Options, Rerun, Spaces};
 
-use super::args::{self, LoadArgs, Reading, Reruns, RowArgs, Sending, Values};
+use super::flags::{self, LoadArgs, Reading, Reruns, RowArgs, Sending, Values};
 use super::values;
 
 pub(super) fn with_values(options: Options, values: &Values) -> Options {
@@ -46,10 +46,11 @@ pub(super) fn of_reading(reading: &Reading, values: &Values) -> Result<Options> 
     })
 }
 
-pub(super) fn with_sending(options: Options, sending: &Sending, common: &args::Common) -> Options {
+pub(super) fn with_sending(options: Options, sending: &Sending, common: &flags::Common) -> Options {
     Options {
         batch_rows: sending.batch_rows,
         connections: sending.connections,
+        send: sending.send.unwrap_or_default(),
         state_dir: common.state_dir.clone(),
         ..options
     }
@@ -73,7 +74,7 @@ pub(super) fn with_reruns(options: Options, reruns: &Reruns) -> Options {
     }
 }
 
-pub(super) fn of_rows(rows: &RowArgs, on_duplicate: args::OnDuplicate) -> Result<Options> {
+pub(super) fn of_rows(rows: &RowArgs, on_duplicate: flags::OnDuplicate) -> Result<Options> {
     let RowArgs { reading, values, mapping, bad_rows } = rows;
     Ok(Options {
         columns: mapping.columns.clone(),
@@ -85,9 +86,9 @@ pub(super) fn of_rows(rows: &RowArgs, on_duplicate: args::OnDuplicate) -> Result
         max_reject_ratio: bad_rows.max_reject_ratio,
         rejects: bad_rows.rejects.clone(),
         on_duplicate: match on_duplicate {
-            args::OnDuplicate::Error => OnDuplicate::Error,
-            args::OnDuplicate::Update => OnDuplicate::Update,
-            args::OnDuplicate::Skip => OnDuplicate::Skip,
+            flags::OnDuplicate::Error => OnDuplicate::Error,
+            flags::OnDuplicate::Update => OnDuplicate::Update,
+            flags::OnDuplicate::Skip => OnDuplicate::Skip,
         },
         ..of_reading(reading, values)?
     })

@@ -118,6 +118,12 @@ impl Cells {
         self.ends.len()
     }
 
+    /// The texts of all cells, end to end.
+    #[inline]
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     /// About the bytes that they take in a statement.
     #[inline]
     pub(crate) fn weight(&self) -> u64 {

@@ -2,6 +2,7 @@
 
 mod driver;
 mod explain;
+mod form;
 mod merge;
 mod send;
 #[cfg(test)]
@@ -12,7 +13,7 @@ mod write;
 use std::collections::HashMap;
 use std::io::Write;
 use std::ops::{ControlFlow, Range};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -36,6 +37,8 @@ pub(crate) struct Job<'a> {
     store: &'a dyn Store,
     identities: Vec<Identity>,
     checked: Checked,
+    /// Once it has been tried: whether batches go in bulk, or why not.
+    bulk: OnceLock<Result<(), String>>,
 }
 
 /// A name that repeats within one command gets a number, so that each input is a load of its own.
@@ -140,7 +143,8 @@ impl<'a> Job<'a> {
             (store.statement(&batch).len() - without) as u64
         };
         let checked = inputs.check(landmarks, &measure, report)?;
-        Ok(Self { inputs, store, identities: identities(inputs.inputs, inputs.options), checked })
+        let identities = identities(inputs.inputs, inputs.options);
+        Ok(Self { inputs, store, identities, checked, bulk: OnceLock::new() })
     }
 
     fn tag(&self) -> TableTag {
@@ -196,13 +200,7 @@ impl<'a> Job<'a> {
         else {
             return Ok(());
         };
-        let columns = self.listed(input);
-        let mut batch = Batch { columns: columns.clone(), ..Batch::default() };
-        self.inputs.reread(input, &self.checked.surveys[input], &columns, 0, |row| {
-            batch.cells.append(row.cells);
-            Ok(false)
-        })?;
-        self.store.rehearse(&batch)
+        self.store.rehearse(&self.first_rows(input, 0, (1, 0))?)
     }
 
     /// Every row, in the parts of a first load.

@@ -49,9 +49,19 @@ pub(super) type Deliver<'a> =
     dyn Fn(&PlannedBatch, FilledBatch) -> Result<ControlFlow<()>> + Sync + 'a;
 
 impl Job<'_> {
+    /// As `group`, for batches that are about to be sent.
+    pub(super) fn batches(
+        &self,
+        parts: Vec<(usize, Label)>,
+        eagerly: bool,
+    ) -> Result<Vec<PlannedBatch>> {
+        self.choose_form(parts.iter().map(|(input, label)| (*input, label)))?;
+        Ok(self.group(parts, eagerly))
+    }
+
     /// Groups parts into batches. Small ones share if there are many inputs, or if `eagerly`.
     pub(super) fn group(&self, parts: Vec<(usize, Label)>, eagerly: bool) -> Vec<PlannedBatch> {
-        let (max_rows, max_bytes) = self.inputs.caps();
+        let (max_rows, max_bytes) = self.inputs.limits(self.caps());
         let surveys = &self.checked.surveys;
         let may_share = |a: usize, b: usize| {
             (eagerly || surveys.len() > UNBUNDLED_INPUTS)
@@ -60,7 +70,7 @@ impl Job<'_> {
         };
         let mut groups: Vec<Vec<(usize, Label)>> = Vec::new();
         let (mut rows, mut bytes) = (0, 0);
-        for (input, label) in parts {
+        for (input, label) in self.join(parts) {
             let extent = surveys[input].index.extent(&label.range);
             rows += extent.rows;
             bytes += extent.bytes;
@@ -103,7 +113,7 @@ impl Job<'_> {
         let (stopped, failures) = (AtomicBool::new(false), Mutex::new(Vec::new()));
         let hooks = self.inputs.hooks;
         let filled = thread::scope(|scope| {
-            let (sender, receiver) = crossbeam_channel::bounded::<(usize, FilledBatch)>(1);
+            let (sender, receiver) = crossbeam_channel::bounded::<(usize, FilledBatch)>(0);
             for _ in 0..connections.min(batches.len()) {
                 let (receiver, stopped, failures) = (receiver.clone(), &stopped, &failures);
                 scope.spawn(move || {

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use super::Job;
 use super::send::{FilledBatch, PlannedBatch};
 use crate::compare::Comparison;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::options::Rerun;
 use crate::progress::Event;
 use crate::report::Report;
@@ -70,6 +70,7 @@ impl<'a> Writer<'a> {
         let settled = || counts.unsettled.values().filter(|_| has_finished);
         report.batches = counts.batches + settled().count() as u64;
         report.loaded_rows = (counts.rows + settled().sum::<u64>()).min(report.accepted_rows());
+        self.job.note_on_form().into_iter().for_each(|note| report.note(note));
         if has_finished {
             report.skipped_rows = report.accepted_rows() - report.loaded_rows;
         }
@@ -87,7 +88,7 @@ impl<'a> Writer<'a> {
         if inputs.options.no_atomic {
             return job.store.remove(removal);
         }
-        let batches = job.group(job.all_parts(), true);
+        let batches = job.batches(job.all_parts(), true)?;
         match job.store.obstacle_to_replacing(removal, batches.len() <= 1)? {
             Some(_) if look.is_empty == Some(true) && !inputs.options.atomic => {}
             Some(obstacle) => return Err(obstacle),
@@ -145,7 +146,7 @@ impl<'a> Writer<'a> {
         }
         let flow = match self.is_open || (job.inputs.options.atomic && !parts.is_empty()) {
             true => self.send_as_one(&PlannedBatch::new(job.tag(), parts), present)?,
-            false => self.send(&job.group(parts, false), present)?,
+            false => self.send(&job.batches(parts, false)?, present)?,
         };
         if flow.is_continue() {
             self.finish(plan, comparison, look)?;
@@ -218,11 +219,11 @@ impl<'a> Writer<'a> {
         if is_serial {
             1
         } else {
-            inputs.options.connections.unwrap_or(inputs.features.connections)
+            inputs.options.connections.unwrap_or(self.job.caps().connections)
         }
     }
 
-    /// Sends a batch in doubt again, whole, and the way that it first went.
+    /// Sends a batch in doubt again, whole, and under its label.
     fn resend(&mut self, doubt: &Doubt, present: Option<&Comparison>) -> Result<ControlFlow<()>> {
         let attempt = self.job.store.history().attempts[&doubt.label].clone();
         let mut left = attempt.receipts.clone();
@@ -239,7 +240,19 @@ impl<'a> Writer<'a> {
         };
         let batch =
             PlannedBatch { commit, inputs: doubt.parts.iter().map(|(input, _)| *input).collect() };
-        if attempt.staged {
+        self.job.choose_form(batch.parts())?;
+        // It went in bulk, and one VALUES cannot carry it. A staging table keeps it under its label.
+        let rows: u64 = batch.parts().map(|(_, label)| label.rows).sum();
+        let is_too_large = !attempt.staged && rows > self.job.caps().most_rows;
+        if is_too_large
+            && self.job.store.obstacle_to_replacing(&Removal::Everything, false)?.is_some()
+        {
+            return Err(Error::server(
+                format!("send {} again", self.job.place_of(&batch)),
+                "it is too large for VALUES, and this account may not make a staging table; leave out --send values, or grant what --atomic needs",
+            ));
+        }
+        if attempt.staged || is_too_large {
             self.send_as_one(&batch, present)
         } else {
             self.send(&[batch], present)
@@ -280,7 +293,7 @@ impl<'a> Writer<'a> {
                 pieces.into_iter().map(|piece| (input, job.label(input, label.load, piece))),
             );
         }
-        let batches = job.group(parts, true);
+        let batches = job.batches(parts, true)?;
         let lacking = |(input, label): (usize, &Label)| {
             let range = std::slice::from_ref(&label.range);
             label.rows - present.map_or(0, |comparison| comparison.present(input, range))

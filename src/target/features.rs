@@ -8,9 +8,9 @@ use crate::record::MAX_JSON_DEPTH;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Features {
+    /// For rows as VALUES, and for rows in bulk.
     pub(crate) caps: Caps,
-    /// Batches in flight, unless the user says otherwise.
-    pub(crate) connections: usize,
+    pub(crate) bulk_caps: Caps,
     /// The longest statement that the server takes, and how to raise that, if it can be raised.
     pub(crate) max_statement: u64,
     pub(crate) statement_remedy: &'static str,
@@ -34,13 +34,15 @@ pub(crate) struct Features {
     pub(crate) schema_file: &'static str,
 }
 
-/// The limits on one batch.
+/// The limits on batches.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Caps {
     pub(crate) usual_rows: u64,
     pub(crate) most_rows: u64,
     pub(crate) cells: u64,
     pub(crate) bytes: u64,
+    /// Batches in flight, unless the user says otherwise.
+    pub(crate) connections: usize,
 }
 
 /// The limits on a value that its column's type does not tell.

@@ -21,7 +21,7 @@ use rustc_hash::FxHashSet;
 pub use self::dialect::Dialect;
 pub(crate) use self::features::{Caps, Features, ValueLimits};
 pub use self::wire::{ConnectOptions, Host, SslMode};
-use crate::check::bounds::Bounds;
+use crate::check::bounds::{Bounds, ColumnValues};
 use crate::encode::Cells;
 use crate::error::{Error, Result};
 use crate::infer::Draft;
@@ -171,6 +171,15 @@ impl Batch {
     }
 }
 
+/// All that a load will send, for a store to judge whether its bulk form can carry it.
+pub(crate) struct Cargo<'a> {
+    /// The columns of every batch.
+    pub(crate) columns: &'a [usize],
+    pub(crate) values: &'a ColumnValues,
+    /// Reads the first rows, as many as a batch in bulk has.
+    pub(crate) sample: &'a dyn Fn() -> Result<Batch>,
+}
+
 pub(crate) enum Removal<'a> {
     Everything,
     /// The user's statement, with a value for each `?`.
@@ -221,8 +230,14 @@ impl CommitError {
 
 /// One table, for one run. All that writes comes after `lock`, and keeps `history` up to date.
 pub(crate) trait Store: Sync {
-    /// The statement that carries a batch.
+    /// The statement that carries a batch as VALUES.
     fn statement(&self, batch: &Batch) -> String;
+    /// From here on, batches go in bulk. The inner error says why they cannot.
+    fn try_bulk(&self, cargo: &Cargo<'_>) -> Result<Result<(), String>>;
+    /// Why some batches went as VALUES after all.
+    fn bulk_setback(&self) -> Option<String> {
+        None
+    }
     /// Has the server plan a batch, to find a missing privilege or a wrong expression.
     fn rehearse(&self, batch: &Batch) -> Result<()>;
     /// Also makes sure that a lock, if one was taken, has kept other loads out until now.

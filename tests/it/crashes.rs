@@ -11,7 +11,7 @@ use fastrand::Rng;
 use crate::reruns::{day, days};
 use crate::support::db::{Db, every_frontend, local, simulated};
 use crate::support::frontend::{Fault, Personality};
-use crate::support::proxy::Proxy;
+use crate::support::proxy::{Proxy, carries_rows};
 use crate::support::run::Outcome;
 use crate::support::servers::eventually;
 use crate::support::{COLUMNS, NOTHING, csv, rows, sorted};
@@ -83,23 +83,26 @@ fn two_hundred_rounds(db: Db) {
     kill_rounds(
         &db,
         200,
-        |rng| format!("--batch-rows {} --connections {}", rng.u8(3..12), rng.u8(1..=4)),
+        |rng| {
+            let form = if rng.bool() { "bulk" } else { "values" };
+            format!("--batch-rows {} --connections {} --send {form}", rng.u8(3..12), rng.u8(1..=4))
+        },
         |_| (),
     );
 }
 
 #[test]
-fn two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_mariadb() {
+fn two_hundred_killed_loads_with_changing_batches_and_forms_lose_and_double_nothing_on_mariadb() {
     two_hundred_rounds(Db::mariadb());
 }
 
 #[test]
-fn two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_doris() {
+fn two_hundred_killed_loads_with_changing_batches_and_forms_lose_and_double_nothing_on_doris() {
     two_hundred_rounds(Db::simulate(Personality::Doris));
 }
 
 #[test]
-fn two_hundred_killed_loads_with_changing_batches_lose_and_double_nothing_on_starrocks() {
+fn two_hundred_killed_loads_with_changing_batches_and_forms_lose_and_double_nothing_on_starrocks() {
     two_hundred_rounds(Db::simulate(Personality::StarRocks));
 }
 
@@ -296,9 +299,9 @@ fn signal(child: &Child, name: &str) {
 /// Holds the load's third batch until the sender is dropped, and returns once that batch is in flight.
 pub(crate) fn stall(db: &Db) -> (Proxy, Child, mpsc::Sender<()>) {
     let ((arrive, arrived), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
-    let released = std::sync::Mutex::new(released);
+    let (released, batches) = (std::sync::Mutex::new(released), std::sync::Mutex::new(0..));
     let proxy = Proxy::start(db.port, move |sql| {
-        if sql.starts_with("INSERT") && sql.contains("'row 20'") {
+        if carries_rows(sql) && batches.lock().unwrap().next() == Some(2) {
             _ = (arrive.send(()), released.lock().unwrap().recv());
         }
         None

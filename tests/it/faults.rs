@@ -8,7 +8,7 @@ use rowferry::Dialect;
 
 use crate::support::db::{Db, every_frontend, local, other_versions, simulated};
 use crate::support::frontend::{Fault, Personality};
-use crate::support::proxy::{Mishap, Proxy};
+use crate::support::proxy::{Mishap, Proxy, carries_rows};
 use crate::support::servers::free_port;
 use crate::support::{COLUMNS, NOTHING, csv, rows};
 
@@ -21,7 +21,9 @@ fn prepare(db: &Db) {
 
 /// The statements whose loss matters: those that carry rows, and those that commit them.
 fn writes(db: &Db) -> &'static [(&'static str, usize)] {
-    if db.is_mysql() {
+    if db.is_mysql() && db.form == "bulk" {
+        &[("INSERT", 1), ("LOAD DATA", 1), ("RELEASE", 2), ("COMMIT", 1), ("COMMIT", 4)]
+    } else if db.is_mysql() {
         &[("INSERT", 2), ("INSERT", 3), ("COMMIT", 1), ("COMMIT", 4)]
     } else {
         &[("INSERT", 1), ("INSERT", 4)]
@@ -258,12 +260,14 @@ fn a_short_count_is_reported_by_every_run_and_never_resent() {
     for db in simulated() {
         prepare(&db);
         db.frontend().inject(1, Fault::DropRow);
+        // The simulator unpacks rows in reverse.
+        let kept = |end| rows((0..end).filter(|id| *id != if db.form == "bulk" { 10 } else { 19 }));
         for _ in 0..2 {
             db.run(SERIAL).exits(1).says("t.csv:12-21").says("stored 9 of its 10 rows");
-            assert_eq!(db.rows("t"), rows(0..19));
+            assert_eq!(db.rows("t"), kept(20));
         }
         db.run(&format!("{SERIAL} --assume-loaded")).ok();
-        assert_eq!(db.rows("t"), rows((0..45).filter(|id| *id != 19)));
+        assert_eq!(db.rows("t"), kept(45));
     }
 }
 
@@ -403,10 +407,10 @@ fn a_file_that_changes_between_the_passes_stops_the_load() {
 fn a_server_that_stalls_for_good_ends_in_status_3() {
     for db in local() {
         prepare(&db);
-        let proxy = Proxy::start(db.port, |sql| {
-            sql.contains("'row 25'")
+        let batches = Mutex::new(0..);
+        let proxy = Proxy::start(db.port, move |sql| {
+            (carries_rows(sql) && batches.lock().unwrap().next() >= Some(2))
                 .then_some(Mishap::DelayReply(Duration::from_secs(600)))
-                .filter(|_| sql.starts_with("INSERT"))
         });
         if !db.is_mysql() {
             db.frontend().script(|number, _| {

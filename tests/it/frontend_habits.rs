@@ -10,7 +10,7 @@ use crate::support::servers::Daemon;
 use crate::support::{COLUMNS, csv, rows};
 
 /// The statements of a command that succeeds, a line for each.
-fn sent_by(db: &Db, command: &str) -> String {
+pub(crate) fn sent_by(db: &Db, command: &str) -> String {
     let sent = Arc::new(Mutex::new(String::new()));
     let seen = Arc::clone(&sent);
     let proxy = Proxy::start(db.port, move |sql| {

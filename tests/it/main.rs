@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod advice;
+mod bulk;
 #[cfg(feature = "columnar")]
 mod columnar;
 mod comparing;

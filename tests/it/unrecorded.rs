@@ -27,12 +27,18 @@ fn traits(sql: &str) -> BTreeSet<String> {
 fn tour(db: &Db, url: &str) {
     db.create("t", COLUMNS);
     db.create("files", "id INT, s VARCHAR(20), path VARCHAR(99)");
+    db.create(
+        "kinds",
+        "id INT, s VARCHAR(9), b BOOLEAN, n DECIMAL(9,2), x DOUBLE, d DATE, t DATETIME",
+    );
+    db.write("kinds.csv", "id,s,b,n,x,d,t\n9,\\N,1,1.5,1.5,2024-01-01,2024-01-01 01:00:00\n");
     db.write("t.csv", csv(0..5));
     db.write("f/t.csv", csv(0..5));
     let run = |command: &str| _ = db.run(&format!("{command} --url {url}")).ok();
     for command in [
         "load t.csv --batch-rows 2 --timezone UTC",
         "load t.csv --verify",
+        "load kinds.csv --send bulk",
         "load t.csv --truncate",
         "load t.csv --truncate --batch-rows 2",
         "load t.csv --truncate --no-atomic",

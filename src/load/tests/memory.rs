@@ -14,7 +14,7 @@ use crate::rerun::facts::{Access, LabelEvidence, Look};
 use crate::rerun::history::{Attempt, Entry, Fate, History};
 use crate::schema::{Charset, Column, Model, Table, TableName, Text, Type};
 use crate::target::{
-    Batch, Caps, Commit, CommitError, Features, Outcome, Removal, Store, ValueLimits, lock,
+    Batch, Caps, Cargo, Commit, CommitError, Features, Outcome, Removal, Store, ValueLimits, lock,
 };
 
 pub(super) type Row = (u32, String);
@@ -74,9 +74,11 @@ impl World {
 }
 
 pub(super) fn features() -> Features {
+    let caps =
+        Caps { usual_rows: 1000, most_rows: 1000, cells: 10_000, bytes: 1 << 20, connections: 1 };
     Features {
-        caps: Caps { usual_rows: 1000, most_rows: 1000, cells: 10_000, bytes: 1 << 20 },
-        connections: 1,
+        caps,
+        bulk_caps: caps,
         max_statement: 1 << 20,
         statement_remedy: "",
         has_transactions: false,
@@ -164,6 +166,10 @@ impl<'a> MemoryStore<'a> {
 impl Store for MemoryStore<'_> {
     fn statement(&self, batch: &Batch) -> String {
         format!("{:?}", rows_of(batch))
+    }
+
+    fn try_bulk(&self, _: &Cargo<'_>) -> Result<Result<(), String>> {
+        Ok(Ok(()))
     }
 
     fn rehearse(&self, _: &Batch) -> Result<()> {

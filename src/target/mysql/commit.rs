@@ -1,9 +1,11 @@
 //! Commits on MySQL and MariaDB. The ledger rows go first, so a repeat stops at their key.
 
+use super::load_data;
 use super::reply::{DUPLICATE_KEY, Reply};
+use super::store::LedgerStore;
 use crate::options::OnDuplicate;
 use crate::target::wire::{Fault, Pooled, Server};
-use crate::target::{CommitError, Outcome};
+use crate::target::{Batch, CommitError, Outcome, Store};
 
 /// An unrecognised error is retried, since it may hide a commit, but not for long.
 const UNRECOGNISED_TRIES: u32 = 4;
@@ -49,12 +51,12 @@ impl From<Setback> for CommitError {
     }
 }
 
-/// A batch's statements.
-pub(super) struct Insert {
+/// A batch on its way.
+pub(super) struct Insert<'a> {
+    /// The statements that write its receipts.
     pub(super) receipts: Vec<String>,
-    pub(super) sql: String,
-    pub(super) rows: u64,
-    pub(super) on_duplicate: OnDuplicate,
+    pub(super) batch: &'a Batch,
+    pub(super) store: &'a LedgerStore<'a>,
 }
 
 /// Rolls back when dropped, unless it was committed.
@@ -80,14 +82,23 @@ impl Transaction {
     }
 
     /// Returns how many rows were skipped for their keys.
-    pub(super) fn insert(&mut self, insert: &Insert) -> Result<u64, Setback> {
+    pub(super) fn insert(&mut self, insert: &Insert<'_>) -> Result<u64, Setback> {
         for sql in &insert.receipts {
             self.execute(sql).map_err(|fault| match fault.code() {
                 Some(DUPLICATE_KEY) => Setback::Recorded,
                 _ => fault.into(),
             })?;
         }
-        let done = self.session.execute(&insert.sql)?;
+        let Insert { batch, store, .. } = insert;
+        let target = (&store.table, store.settings.options);
+        let mut setback = None;
+        if store.is_in_bulk() {
+            match load_data::send(&mut self.session, target, batch)? {
+                Ok(()) => return Ok(0),
+                Err(reason) => setback = Some(reason),
+            }
+        }
+        let done = self.session.execute(&store.statement(batch))?;
         if done.warnings > 0 {
             let warnings = self.session.query("SHOW WARNINGS")?;
             if let Some(warning) =
@@ -96,12 +107,14 @@ impl Transaction {
                 return Err(Setback::Altered(warning.get("Message").to_owned()));
             }
         }
-        match insert.on_duplicate {
-            OnDuplicate::Error if done.affected != insert.rows => Err(Setback::Altered(format!(
-                "it stored {} of {} rows",
-                done.affected, insert.rows
-            ))),
-            OnDuplicate::Skip => Ok(insert.rows.saturating_sub(done.affected)),
+        // The rows were sound, so it is LOAD DATA that this server does not take well.
+        setback.into_iter().for_each(|reason| _ = store.bulk_setback.set(reason));
+        let rows = batch.rows();
+        match target.1.on_duplicate {
+            OnDuplicate::Error if done.affected != rows => {
+                Err(Setback::Altered(format!("it stored {} of {rows} rows", done.affected)))
+            }
+            OnDuplicate::Skip => Ok(rows.saturating_sub(done.affected)),
             _ => Ok(0),
         }
     }
@@ -130,7 +143,7 @@ impl Drop for Transaction {
 
 pub(super) fn deliver(
     server: &Server,
-    insert: &Insert,
+    insert: &Insert<'_>,
     checks_parents: bool,
     fence: Option<&str>,
 ) -> Result<Outcome, CommitError> {

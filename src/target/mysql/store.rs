@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rustc_hash::FxHashSet;
 
@@ -10,7 +10,7 @@ use super::commit::{self, Insert, Setback, Transaction};
 use super::lock::TableLock;
 use super::replacement::{self, Duties, Remover};
 use super::reply::Reply;
-use super::{foreign_keys, ledger, numbering};
+use super::{foreign_keys, ledger, load_data, numbering};
 use crate::check::bounds::Bounds;
 use crate::encode::CellKind;
 use crate::error::{Error, Result};
@@ -21,7 +21,7 @@ use crate::rerun::history::{Entry, History, Note};
 use crate::rerun::label::{Label, LoadId};
 use crate::schema::{Table, Type};
 use crate::target::wire::{Fault, Server, Session, insert, quote, select};
-use crate::target::{Batch, Commit, CommitError, Outcome, Removal, Settings, Store, lock};
+use crate::target::{Batch, Cargo, Commit, CommitError, Outcome, Removal, Settings, Store, lock};
 
 /// All of an atomic load, until it is committed.
 struct Open {
@@ -33,8 +33,11 @@ struct Open {
 
 pub(super) struct LedgerStore<'a> {
     server: &'a Server,
-    table: Table,
-    settings: Settings<'a>,
+    pub(super) table: Table,
+    pub(super) settings: Settings<'a>,
+    /// LOAD DATA suits this load, unless there has been a setback.
+    suits_bulk: AtomicBool,
+    pub(super) bulk_setback: OnceLock<String>,
     history: Mutex<History>,
     /// Of the loads that this run has begun.
     notes: Mutex<HashMap<LoadId, Note>>,
@@ -59,6 +62,8 @@ impl<'a> LedgerStore<'a> {
             server,
             table,
             settings,
+            suits_bulk: AtomicBool::new(false),
+            bulk_setback: OnceLock::new(),
             history: Mutex::default(),
             notes: Mutex::default(),
             open: Mutex::default(),
@@ -128,13 +133,16 @@ impl<'a> LedgerStore<'a> {
             .collect()
     }
 
-    fn insert(&self, batch: &Batch) -> Insert {
+    pub(super) fn is_in_bulk(&self) -> bool {
+        self.suits_bulk.load(Ordering::Relaxed) && self.bulk_setback.get().is_none()
+    }
+
+    fn insert<'b>(&'b self, batch: &'b Batch) -> Insert<'b> {
         let rows = self.receipt_rows(batch.commit.receipts.iter().map(|label| (label, 1)));
         Insert {
             receipts: ledger::inserts("INSERT INTO", &self.table.name, &rows),
-            sql: self.statement(batch),
-            rows: batch.rows(),
-            on_duplicate: self.settings.options.on_duplicate,
+            batch,
+            store: self,
         }
     }
 
@@ -187,6 +195,17 @@ impl Store for LedgerStore<'_> {
             OnDuplicate::Skip => vec![format!("{0}={0}", name(0))],
         };
         sql + " ON DUPLICATE KEY UPDATE " + &assignments.join(",")
+    }
+
+    fn try_bulk(&self, cargo: &Cargo<'_>) -> Result<Result<(), String>> {
+        let obstacle =
+            load_data::obstacle(self.server, (&self.table, self.settings.options), cargo);
+        self.suits_bulk.store(obstacle.is_none(), Ordering::Relaxed);
+        Ok(obstacle.map_or(Ok(()), Err))
+    }
+
+    fn bulk_setback(&self) -> Option<String> {
+        self.bulk_setback.get().cloned()
     }
 
     fn rehearse(&self, batch: &Batch) -> Result<()> {

@@ -203,6 +203,7 @@ impl Courier<'_> {
                 _ => self.ask(),
             };
             // For an account that may not ask, Doris names the state when it refuses the label.
+            let state = state.filter(|state| *state != LabelState::Finished);
             let state = state.or_else(|| match self.server.dialect() {
                 Dialect::Doris => {
                     if let (Reply::Held(state), _) = self.send() {

@@ -46,7 +46,7 @@ fn needs_types(ty: &Type) -> bool {
 }
 
 /// As StarRocks spells it.
-fn type_name(ty: &Type) -> String {
+pub(super) fn type_name(ty: &Type) -> String {
     match ty {
         Type::Boolean => "BOOLEAN".into(),
         Type::Integer { max, .. } => match max.ilog2() {

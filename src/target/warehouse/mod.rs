@@ -7,6 +7,8 @@ pub(super) mod ddl;
 mod journal;
 mod labels;
 mod literals;
+mod packed;
+mod proof;
 mod receipts;
 mod reply;
 pub(super) mod setup;
@@ -56,9 +58,17 @@ impl Warehouse {
             false => (10_000, MAX_EXPRESSION_CHILDREN as u64, 200_000),
         };
         let features = Features {
-            caps: Caps { usual_rows, most_rows, cells, bytes: 2 << 20 },
             // A frontend parses each statement on one thread, so connections are the lever.
-            connections: 4,
+            caps: Caps { usual_rows, most_rows, cells, bytes: 2 << 20, connections: 4 },
+            // Each batch is a version to compact, so these are as large as our memory allows: the
+            // driver holds a statement three times, and hexadecimal doubles it on Doris.
+            bulk_caps: Caps {
+                usual_rows: 100_000,
+                most_rows: u64::MAX,
+                cells: 500_000,
+                bytes: if is_doris { 3_600_000 } else { 5_600_000 },
+                connections: 2,
+            },
             // The server's own variable is only a hint, and one packet is the safe size.
             max_statement: (16 << 20) - 64,
             statement_remedy: "",
@@ -94,8 +104,8 @@ impl Warehouse {
                 default.into()
             }
             _ if is_doris => return None,
-            ("current_timestamp", ty) if ty.is_date() && default.ends_with(')') => {
-                format!("now{}", &default[function.len()..])
+            ("current_timestamp", ty) if ty.is_date() => {
+                format!("now({})", default[function.len()..].trim_matches(['(', ')']))
             }
             ("uuid" | "uuid_numeric", _) if default.ends_with("()") => default.into(),
             (_, Type::Opaque { function: "hll_hash" }) => "hll_empty()".into(),

@@ -1,12 +1,14 @@
 //! One table of Doris or StarRocks, for one run.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rustc_hash::FxHashSet;
 
 use super::commit::{self, Delivery, Statement};
 use super::literals;
+use super::packed::Packing;
+use super::proof;
 use super::receipts::Receipts;
 use super::reply::{self, Reply};
 use super::staging::{self, Staging};
@@ -18,13 +20,17 @@ use crate::rerun::facts::{Access, LabelEvidence, Look};
 use crate::rerun::history::{Entry, Fate, History, Partitions};
 use crate::schema::{Model, Table, TableName};
 use crate::target::wire::{Fault, Server, insert, quote, select};
-use crate::target::{Batch, Catalog, Commit, CommitError, Dialect, Outcome, Removal, Store, lock};
+use crate::target::{
+    Batch, Cargo, Catalog, Commit, CommitError, Dialect, Outcome, Removal, Store, lock,
+};
 
 pub(super) struct LabelStore<'a> {
     pub(super) server: &'a Server,
     pub(super) table: Table,
     pub(super) options: &'a Options,
     pub(super) receipts: Receipts<'a>,
+    /// Set once packed rows have been proved.
+    packing: OnceLock<Packing>,
     /// Set from `begin` to `publish`.
     pub(super) staging: Mutex<Option<Staging>>,
     /// A staging table that has been made and not used yet.
@@ -41,6 +47,7 @@ impl<'a> LabelStore<'a> {
             table,
             options,
             receipts,
+            packing: OnceLock::new(),
             staging: Mutex::default(),
             spare: Mutex::default(),
             sole_copy: Mutex::default(),
@@ -66,7 +73,14 @@ impl<'a> LabelStore<'a> {
         if label.is_empty() { head } else { format!("{head}WITH LABEL {} ", quote::name(label)) }
     }
 
+    /// Appends the columns and the rows, in the form that this load has.
     pub(super) fn with_rows(&self, mut sql: String, batch: &Batch) -> String {
+        let Some(packing) = self.packing.get() else { return self.with_values(sql, batch) };
+        packing.write_rows(&batch.cells, &mut sql);
+        sql
+    }
+
+    fn with_values(&self, mut sql: String, batch: &Batch) -> String {
         let dialect = self.server.dialect();
         insert::write_rows(&self.table, batch, &mut sql, |ty, cell, out| {
             literals::write(dialect, ty, cell, out)
@@ -147,12 +161,17 @@ impl<'a> LabelStore<'a> {
 
 impl Store for LabelStore<'_> {
     fn statement(&self, batch: &Batch) -> String {
-        self.with_rows(self.head(&self.table.name, false, &batch.commit.label), batch)
+        self.with_values(self.head(&self.table.name, false, &batch.commit.label), batch)
+    }
+
+    fn try_bulk(&self, cargo: &Cargo<'_>) -> Result<Result<(), String>> {
+        let proved = proof::prove(self.server, &self.table, cargo)?;
+        Ok(proved.map(|packing| _ = self.packing.set(packing)))
     }
 
     fn rehearse(&self, batch: &Batch) -> Result<()> {
         let sql =
-            self.with_rows(format!("EXPLAIN {}", self.head(&self.table.name, false, "")), batch);
+            self.with_values(format!("EXPLAIN {}", self.head(&self.table.name, false, "")), batch);
         let Err(fault) = self.server.query(&sql) else { return Ok(()) };
         // Without an expression of the user's, a syntax error means only that EXPLAIN takes no INSERT.
         let is_unsupported = self.options.columns.is_none() && reply::is_bad_syntax(&fault);
@@ -253,7 +272,8 @@ impl Store for LabelStore<'_> {
     }
 
     fn commit(&self, batch: &Batch) -> Result<Outcome, CommitError> {
-        self.deliver(&batch.commit, &self.statement(batch), Some(batch.rows()), false)
+        let sql = self.with_rows(self.head(&self.table.name, false, &batch.commit.label), batch);
+        self.deliver(&batch.commit, &sql, Some(batch.rows()), false)
     }
 
     fn begin(&self) -> Result<()> {

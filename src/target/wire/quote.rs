@@ -35,7 +35,8 @@ pub(crate) fn write_string(out: &mut String, text: &str) {
     out.push('\'');
 }
 
-fn write_escaped(out: &mut String, text: &str) {
+/// What stands between the quotes of a string literal.
+pub(crate) fn write_escaped(out: &mut String, text: &str) {
     let mut written = 0;
     for (at, byte) in text.bytes().enumerate().filter(|(_, byte)| may_need_escape(*byte)) {
         let escape = match byte {

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 
 use mysql::prelude::Queryable;
-use mysql::{Conn, DriverError, Value};
+use mysql::{Conn, DriverError, LocalInfileHandler, Value};
 use mysql_common::proto::codec::error::PacketCodecError;
 
 use super::Dialer;
@@ -179,6 +179,15 @@ pub(crate) fn query(conn: &mut Conn, sql: &str) -> Result<Rows, Fault> {
     Ok(Rows { names, cells })
 }
 
+fn execute(conn: &mut Conn, sql: &str) -> Result<Done, Fault> {
+    conn.query_drop(padded(sql))?;
+    Ok(Done {
+        affected: conn.affected_rows(),
+        warnings: conn.warnings(),
+        info: conn.info_str().into_owned(),
+    })
+}
+
 /// Turns the server's refusal into a value, and leaves a failed connection an error.
 pub(crate) fn ask(conn: &mut Conn, sql: &str) -> Result<Option<Fault>, Fault> {
     match query(conn, sql) {
@@ -277,13 +286,26 @@ impl Session {
     }
 
     pub(crate) fn execute(&mut self, sql: &str) -> Result<Done, Fault> {
+        self.run(|conn| execute(conn, sql))
+    }
+
+    /// Runs a LOAD DATA LOCAL. A server may ask for any file at any time, so it gets these bytes
+    /// only, once, under the name that the statement gave them.
+    pub(crate) fn feed(
+        &mut self,
+        sql: &str,
+        name: &'static str,
+        bytes: Vec<u8>,
+    ) -> Result<Done, Fault> {
+        let mut bytes = Some(bytes);
+        let handler = LocalInfileHandler::new(move |asked, stream| {
+            stream.write_all(&bytes.take_if(|_| asked == name.as_bytes()).unwrap_or_default())
+        });
         self.run(|conn| {
-            conn.query_drop(padded(sql))?;
-            Ok(Done {
-                affected: conn.affected_rows(),
-                warnings: conn.warnings(),
-                info: conn.info_str().into_owned(),
-            })
+            conn.set_local_infile_handler(Some(handler));
+            let done = execute(conn, sql);
+            conn.set_local_infile_handler(None);
+            done
         })
     }
 

@@ -24,6 +24,8 @@ pub(crate) struct Db {
     /// 0 for the server of `ROWFERRY_TEST_URL`, which nothing may be put in front of.
     pub(crate) port: u16,
     pub(crate) folder: TempDir,
+    /// The `--send` of every load.
+    pub(crate) form: String,
     admin: mysql::OptsBuilder,
     frontend: Option<Frontend>,
 }
@@ -88,6 +90,7 @@ impl Db {
             url: url(&name),
             port,
             folder: TempDir::new().unwrap(),
+            form: std::env::var("ROWFERRY_TEST_SEND").unwrap_or("auto".into()),
             admin: admin.db_name(Some(&name)),
             frontend,
             name,
@@ -278,6 +281,7 @@ impl Db {
             .env("HOME", self.folder.path())
             .env("TZ", "America/Denver");
         command.env("ROWFERRY_URL", &self.url).env("ROWFERRY_STATE_DIR", self.path("state"));
+        command.env("ROWFERRY_SEND", &self.form);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -311,7 +315,11 @@ impl Db {
     }
 
     pub(crate) fn options(&self) -> Options {
-        Options { state_dir: Some(self.path("state")), ..Options::default() }
+        Options {
+            state_dir: Some(self.path("state")),
+            send: self.form.parse().unwrap(),
+            ..Options::default()
+        }
     }
 
     /// From here on, runs are as from another machine.

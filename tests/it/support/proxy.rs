@@ -27,6 +27,11 @@ pub(crate) enum Mishap {
 /// Picks the mishap for a statement from its text. It may block, or do work of its own.
 type Script = dyn Fn(&str) -> Option<Mishap> + Send + Sync;
 
+/// Whether the statement sends a batch, in any form.
+pub(crate) fn carries_rows(sql: &str) -> bool {
+    (sql.starts_with("INSERT") || sql.starts_with("LOAD")) && !sql.contains("rowferry_labels")
+}
+
 pub(crate) struct Proxy(Listener);
 
 impl Proxy {

@@ -38,6 +38,7 @@ pub(crate) enum Fault {
 
 enum Rows {
     Values(Vec<Vec<Expr>>),
+    Packed(Vec<Vec<Expr>>),
     Select(Vec<String>, Name),
 }
 
@@ -73,9 +74,20 @@ impl Session {
         let label = parser.eat("with label").then(|| parser.name()).transpose()?;
         let columns = parser.sees("(").then(|| parser.names()).transpose()?;
         let rows = if parser.eat("select") {
-            let columns = parser.series(Parser::name)?;
+            let items = parser.series(Parser::expr)?;
             parser.expect("from")?;
-            Rows::Select(columns, self.table_name(parser)?)
+            let name = |item| if let Expr::Column(name) = item { Some(name) } else { None };
+            let cells =
+                |row: Vec<Value>| row.iter().map(|it| Expr::Literal(it.as_literal())).collect();
+            match parser.sees("(") {
+                true => Rows::Packed(
+                    self.packed_rows(&items, parser)?.0.into_iter().map(cells).collect(),
+                ),
+                false => Rows::Select(
+                    items.into_iter().filter_map(name).collect(),
+                    self.table_name(parser)?,
+                ),
+            }
         } else {
             parser.expect("values")?;
             let rows = parser.series(|parser| {
@@ -275,7 +287,7 @@ impl Session {
         }
         let listed = self.listed_columns(&insert, &table)?;
         let given = match insert.rows {
-            Rows::Values(rows) => rows,
+            Rows::Values(rows) | Rows::Packed(rows) => rows,
             Rows::Select(columns, source) => {
                 self.with_table(&source, "SELECT", true, |source| {
                     let cells = |row: &Vec<Value>| {
@@ -371,11 +383,12 @@ impl Session {
             });
         }
         let (database, is_select) =
-            (insert.table.0.clone(), matches!(insert.rows, Rows::Select(..)));
+            (insert.table.0.clone(), !matches!(insert.rows, Rows::Values(_)));
         let label =
             insert.label.clone().unwrap_or_else(|| format!("insert_{:016x}", fastrand::u64(..)));
         let number = {
             let mut state = self.state();
+            state.packed_inserts += usize::from(matches!(insert.rows, Rows::Packed(_)));
             state.inserts.push((insert.table.1.clone(), length));
             state.inserts.len() - 1
         };

@@ -5,6 +5,7 @@ mod cast;
 mod changes;
 mod grants;
 mod insert;
+mod packed;
 mod select;
 mod session;
 pub(crate) mod state;

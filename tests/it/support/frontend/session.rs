@@ -301,6 +301,7 @@ impl Session {
         }
         let reply = Parser::new(sql, self.is_doris())
             .map_err(Refusal::from)
+            .inspect(|parser| self.state().tokens += parser.len())
             .and_then(|mut parser| self.dispatch(&mut parser, (arrived, sql.len())));
         reply.map_err(|refusal| match (refusal.code, self.is_doris()) {
             (0, true) => self.analysis_error(format!("\nmismatched input: {}", refusal.message)),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Instant;
 
 use super::table::{Partition, Table};
-use super::value::Value;
+use super::value::{Type, Value};
 
 /// A database and a table.
 pub(crate) type Name = (String, String);
@@ -65,6 +65,11 @@ pub(crate) struct State {
     pub(crate) hides_labels: bool,
     /// A faulty backend stores the second number in place of the first.
     pub(crate) changes: Option<(&'static str, &'static str)>,
+    /// What a faulty backend makes of a value of packed rows.
+    pub(crate) miscast: Option<fn(&Type, &Value) -> Option<Value>>,
+    /// How many INSERTs had packed rows, and how many tokens all statements had.
+    pub(crate) packed_inserts: usize,
+    pub(crate) tokens: usize,
     /// The table of each INSERT so far, and its length.
     pub(crate) inserts: Vec<(String, usize)>,
     /// How many connections are open.

@@ -8,6 +8,7 @@ use super::session::Session;
 use super::state::{Name, Status, Transaction};
 use super::syntax::{Expr, Parser};
 use super::table::Table;
+use super::value::Value;
 use super::wire::{Answer, Refusal, Reply};
 
 const DORIS_PARTITIONS: &str = "PartitionId PartitionName VisibleVersion VisibleVersionTime State PartitionKey Range DistributionKey Buckets \
@@ -99,6 +100,19 @@ impl Session {
                 &value.text().replace(' ', "+"),
                 vec![vec![Some(value.text())]],
             ));
+        }
+        if parser.sees("(") {
+            let (rows, types) = self.packed_rows(&items, parser)?;
+            parser.end()?;
+            let shown =
+                |row: &Vec<Value>| row.iter().zip(&types).map(|(it, ty)| it.show(ty)).collect();
+            return Ok(Answer::Rows {
+                columns: types
+                    .iter()
+                    .map(|ty| (String::new(), ty.on_the_wire(self.is_doris())))
+                    .collect(),
+                rows: rows.iter().map(shown).collect(),
+            });
         }
         if !self.is_doris() && parser.eat("information_schema . load_tracking_logs where job_id =")
         {

@@ -301,6 +301,10 @@ impl Parser {
                     (self.expr()?, self.expect("as").and_then(|()| self.column_type())?);
                 self.expect(")").map(|()| Expr::Cast(inner.into(), ty))
             }
+            "f" if self.eat("[") => Ok(Expr::Operator(
+                "[",
+                [vec![Expr::Column(word)], self.list("]", Self::expr)?].concat(),
+            )),
             name if self.eat("(") => Ok(Expr::Call(name.into(), self.list(")", Self::expr)?)),
             _ => Ok(Expr::Column(word)),
         }

@@ -57,6 +57,10 @@ impl Type {
         } else {
             &["json", "bitmap", "hll", "percentile"]
         };
+        let name = match name {
+            "datev2" | "datetimev2" | "decimalv3" if is_doris => &name[..name.len() - 2],
+            _ => name,
+        };
         Some(match (name, sizes, is_doris) {
             ("boolean", [], _) => Self::Boolean,
             ("float", [], _) => Self::Float,

@@ -1,0 +1,94 @@
+//! A SELECT over one string that a backend splits and casts, with the traps of each version.
+
+use super::select::evaluate;
+use super::session::Session;
+use super::syntax::{Expr, Parser};
+use super::value::{Type, Value};
+use super::wire::Refusal;
+
+impl Session {
+    /// The fields of each row. The parser stands after the FROM.
+    fn split(&self, parser: &mut Parser) -> Result<Vec<Vec<String>>, Refusal> {
+        let mark = |parser: &mut Parser, before: &str, after: &str| {
+            let mark = parser.expect(before).and_then(|()| parser.scalar())?;
+            parser.expect(after).map(|()| mark)
+        };
+        let string = |parser: &mut Parser| match parser.expr()? {
+            Expr::Literal(Value::Text(text)) => Ok(text),
+            Expr::Call(name, arguments) if name == "unhex" && !self.is_old() => {
+                match &arguments[..] {
+                    [Expr::Literal(Value::Bytes(bytes))] => {
+                        Ok(String::from_utf8(bytes.clone()).unwrap())
+                    }
+                    _ => Err("what unhex takes".to_owned()),
+                }
+            }
+            other => Err(format!("{other:?} where a string belongs")),
+        };
+        let (field_end, chunks, row_gap) = match self.is_doris() {
+            true => (
+                mark(parser, "( select split_by_string ( r ,", ") f from ( select")?,
+                vec![string(parser)?],
+                mark(parser, "s ) a lateral view explode_split ( s ,", ") e as r ) b")?,
+            ),
+            false => (
+                mark(parser, "( select split ( r ,", ") f from ( values")?,
+                parser.series(string)?,
+                mark(parser, ") a ( s ) , unnest ( split ( s ,", ") ) u ( r ) ) z")?,
+            ),
+        };
+        let mut rows = Vec::new();
+        for chunk in &chunks {
+            if chunk.len() > 1 << 20 && !self.is_doris() {
+                return Err(self.analysis_error("a string of over 1 MiB"));
+            }
+            let chunk = chunk.strip_suffix(&row_gap).filter(|_| self.is_old()).unwrap_or(chunk);
+            rows.extend(chunk.split(&row_gap).map(|row| match row {
+                "" if self.is_doris() => Vec::new(),
+                _ => row.split(&field_end).map(str::to_owned).collect(),
+            }));
+        }
+        // Neither server promises an order.
+        rows.reverse();
+        Ok(rows)
+    }
+
+    fn unpack(&self, item: &Expr, fields: &[String]) -> Result<Value, String> {
+        Ok(match item {
+            Expr::Operator("[", operands) => {
+                let place: usize = self.unpack(&operands[1], fields)?.text().parse().unwrap();
+                fields.get(place - 1).map_or(Value::Null, |text| Value::Text(text.clone()))
+            }
+            Expr::Call(name, arguments) if name == "nullif" => {
+                let value = self.unpack(&arguments[0], fields)?;
+                if value == self.unpack(&arguments[1], fields)? { Value::Null } else { value }
+            }
+            Expr::Cast(inner, ty) => {
+                self.caster().cast(self.unpack(inner, fields)?, ty).unwrap_or(Value::Null)
+            }
+            constant => evaluate(constant.clone(), self.caster())?,
+        })
+    }
+
+    /// The values of each row, and their types.
+    pub(crate) fn packed_rows(
+        &self,
+        items: &[Expr],
+        parser: &mut Parser,
+    ) -> Result<(Vec<Vec<Value>>, Vec<Type>), Refusal> {
+        let type_of = |item: &Expr| match item {
+            Expr::Cast(_, ty) => ty.clone(),
+            _ => Type::String,
+        };
+        let (types, miscast) =
+            (items.iter().map(type_of).collect::<Vec<_>>(), self.state().miscast);
+        let cell = |(item, ty), fields: &[String]| {
+            let value = self.unpack(item, fields).map_err(|reason| self.analysis_error(reason))?;
+            Ok(miscast.and_then(|miscast| miscast(ty, &value)).unwrap_or(value))
+        };
+        let row =
+            |fields: &Vec<String>| items.iter().zip(&types).map(|it| cell(it, fields)).collect();
+        let rows = self.split(parser)?.iter().map(row).collect::<Result<_, Refusal>>()?;
+        Ok((rows, types))
+    }
+}
