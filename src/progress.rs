@@ -29,7 +29,7 @@ pub enum Event<'a> {
     },
     /// The comparison with the table has read this much.
     Comparing {
-        /// Rows read, of the table and then of the inputs.
+        /// Rows read, of the table and of the inputs.
         rows: u64,
     },
     /// This much has been committed.

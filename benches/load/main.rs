@@ -116,7 +116,10 @@ fn frontend() {
             let tokens = db.frontend().state().tokens as f64;
             let batches = db.frontend().state().inserts.len();
             assert_eq!(db.lines_of("SELECT COUNT(*) FROM orders"), [ROWS.to_string()]);
-            println!("  {form}: {batches} batches, {:.2} tokens for 100 rows", tokens * 100.0 / ROWS as f64);
+            println!(
+                "  {form}: {batches} batches, {:.2} tokens for 100 rows",
+                tokens * 100.0 / ROWS as f64
+            );
             cost
         });
     }

@@ -144,24 +144,3 @@ fn batches(count: u64) -> impl Iterator<Item = RecordBatch> {
         RecordBatch::try_from_iter_with_nullable(columns).unwrap()
     })
 }
-
-/// Statements of 5,000 rows, dealt out in turn.
-pub(crate) fn write_inserts(paths: [&Path; 2], count: u64) {
-    let literal = |(column, cell): (usize, &String)| match cell.as_str() {
-        "" => "NULL".to_owned(),
-        _ if is_number(column) => cell.clone(),
-        _ => format!("'{}'", cell.replace('\'', "''")),
-    };
-    let tuple = |order: &Order| {
-        format!("({})", order.iter().enumerate().map(literal).collect::<Vec<_>>().join(","))
-    };
-    let mut outs = paths.map(create);
-    for (index, group) in in_groups(count).enumerate() {
-        writeln!(
-            outs[index % 2],
-            "INSERT INTO orders VALUES {};",
-            group.iter().map(tuple).collect::<Vec<_>>().join(",")
-        )
-        .unwrap();
-    }
-}

@@ -67,7 +67,7 @@ pub(crate) struct Namesakes {
 }
 
 /// The bytes that a row with cells for these columns takes in a statement.
-pub(crate) type Measure<'a> = dyn Fn(&[usize], &Cells) -> u64 + 'a;
+pub(crate) type Measure<'a> = dyn Fn(&[usize], &Cells) -> u64 + Sync + 'a;
 
 /// The state of one try at the pass. A wrong guess about spelling or key order costs another.
 struct Pass<'a> {
@@ -210,7 +210,7 @@ impl InputSet<'_> {
             _ => (pass.measure)(&columns, row) + padding,
         };
         let first = pass.report.total_rows;
-        let scanned = source.scan(&mut |record| {
+        let scanned = source.relay(input.size(), self.options.rejects.is_some(), &mut |record, digest| {
             let position = pass.report.total_rows - first;
             pass.report.total_rows += 1;
             let rows = pass.report.total_rows;
@@ -221,7 +221,7 @@ impl InputSet<'_> {
             }
             let mut reject = match encoder.encode(record, &mut row).map(|is_selected| is_selected.then(|| size(&row))) {
                 Ok(Some(bytes)) if bytes <= room => {
-                    builder.add(position, record.line, record.digest(position), bytes);
+                    builder.add(position, record.line, digest, bytes);
                     digests.reach(position);
                     pass.values.add_text(row.text());
                     for (at, (cell, column)) in row.iter().zip(&columns).enumerate() {

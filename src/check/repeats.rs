@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::error::Result;
-use crate::sort::{self, Entry, Sorter};
+use crate::sort::{self, Entry, Sorted, Sorter};
 
 /// An input's index and a line in it.
 pub(super) type Place = (usize, u64);
@@ -38,7 +38,7 @@ impl Repeats {
         let Self::Hashed(sorter) = self else { return Ok(None) };
         let place = |entry: Entry| (usize::try_from(entry[2]).unwrap_or(0), entry[3]);
         let (mut previous, mut earliest): (Option<Entry>, _) = (None, None);
-        sorter.drain(|entry| {
+        Sorted::drain([sorter.seal()?], |entry| {
             if let Some(before) = previous.replace(entry).filter(|before| before[..2] == entry[..2])
             {
                 let repeat = (place(entry), place(before));

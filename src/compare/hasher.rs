@@ -45,15 +45,18 @@ impl<'a> RowHasher<'a> {
         self.buffers.iter_mut().for_each(Vec::clear);
         for (part, cell) in self.parts.iter().zip(row.iter()) {
             let is_null = cell.kind == CellKind::Null;
-            let text = if part.is_plain || is_null {
-                cell.text
+            let buffer = &mut self.buffers[part.buffer];
+            if part.is_plain || is_null {
+                buffer.extend_from_slice(cell.text.as_bytes());
+            } else if let Some(bits) = identity::float_bits(part.ty, cell.text) {
+                // This byte does not occur in UTF-8 either, and a fixed number follow it.
+                buffer.push(0xfd);
+                buffer.extend_from_slice(&bits.to_ne_bytes());
             } else {
                 self.scratch.clear();
                 identity::write(part.ty, cell.text, &mut self.scratch);
-                &self.scratch
-            };
-            let buffer = &mut self.buffers[part.buffer];
-            buffer.extend_from_slice(text.as_bytes());
+                buffer.extend_from_slice(self.scratch.as_bytes());
+            }
             // Neither byte occurs in UTF-8, so no two rows run together into the same bytes.
             buffer.push(if is_null { 0xfe } else { 0xff });
         }

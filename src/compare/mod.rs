@@ -4,25 +4,24 @@
 //! sorted, on disk if need be, which brings equal rows together for `tally` to count.
 
 mod hasher;
+mod reading;
 mod tally;
 
-use std::collections::HashMap;
 use std::ops::Range;
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::thread;
 
 use fixedbitset::FixedBitSet;
 
-use self::hasher::RowHasher;
-use self::tally::{Class, Tally};
+use self::reading::Reading;
+use self::tally::Tally;
 use crate::check::bounds::Bounds;
 use crate::check::{Checked, InputSet};
-use crate::encode::{Cells, StoredEncoder};
 use crate::error::Result;
 use crate::options::OnDuplicate;
-use crate::progress::Event;
-use crate::record::Halt;
-use crate::rerun::meets;
 use crate::schema::{Fill, Model, Type};
-use crate::sort::Sorter;
+use crate::sort::Sorted;
 use crate::target::Store;
 
 /// More paths than this are not worth listing in a condition.
@@ -193,98 +192,46 @@ impl Comparer<'_> {
         columns.extend(
             self.inputs.file_column().filter(|file| key.is_some_and(|key| key.contains(file))),
         );
-        let mut hasher = RowHasher::new(table, &columns, key);
-        let mut sorter = Sorter::default();
         let mut comparison = Comparison {
             proves_absence: matches!(question.reach, Reach::Table | Reach::EmptyTable),
             is_exact,
             inputs: question.inputs.iter().map(|_| Found::default()).collect(),
             ..Comparison::default()
         };
-        let mut rows_read = 0_u64;
-        let mut count_row = || {
-            rows_read += 1;
-            if rows_read.is_multiple_of(4096) {
-                self.inputs.hooks.tell(Event::Comparing { rows: rows_read });
-            }
+        let reading = Reading {
+            comparer: self,
+            question,
+            columns: &columns,
+            supplied,
+            key,
+            rows_read: AtomicU64::new(0),
+            is_given_up: AtomicBool::new(false),
         };
-
-        let mut has_candidates = false;
-        if matches!(question.reach, Reach::Table | Reach::RewrittenTable) {
-            let bounds = self.bounds(supplied, question);
-            let paths: HashMap<String, usize> = self
-                .inputs
-                .inputs
-                .iter()
-                .enumerate()
-                .rev()
-                .map(|(at, it)| (it.to_string(), at))
-                .collect();
-            let selected: Vec<usize> =
-                columns.iter().copied().chain(self.inputs.file_column()).collect();
-            let (mut encoder, mut row) = (StoredEncoder::new(table, &columns), Cells::default());
-            let (mut lasting, mut unreadable) = (0, None);
-            self.store.scan(&selected, &bounds, &mut |record| {
-                self.inputs.hooks.proceed()?;
-                count_row();
-                let path = (record.len() > columns.len()).then(|| record.field(columns.len()).text);
-                let owner = path.and_then(|path| paths.get(path).copied());
-                owner.into_iter().for_each(|owner| comparison.inputs[owner].filed += 1);
-                let doomed_by = owner.filter(|owner| question.inputs[*owner].replaces);
-                lasting += u64::from(doomed_by.is_none());
-                match encoder.encode(record, &mut row) {
-                    Ok(()) => {
-                        has_candidates = true;
-                        sorter.push(tally::stored(hasher.hash(&row), doomed_by))?;
-                    }
-                    Err(at)
-                        if at < supplied.len()
-                            && table.columns[columns[at]].ty.is_printed_freely() =>
-                    {
-                        unreadable = Some(at);
-                        return Err(Halt::Enough);
-                    }
-                    // A value that no input could give, such as a zero date, equals none of theirs.
-                    Err(_) => {}
-                }
-                Ok(())
-            })?;
-            if let Some(at) = unreadable {
-                return Ok(Err(at));
-            }
-            comparison.read = Some((bounds, lasting));
-        }
-        if !has_candidates && (question.inputs.len() == 1 || key.is_some()) {
+        // The inputs are read beside the table, once that has a row to compare them with.
+        let (stored, supplied) = thread::scope(|scope| {
+            let mut beside = None;
+            let stored = reading.table(&mut comparison, &mut || {
+                beside.get_or_insert_with(|| scope.spawn(|| reading.inputs()));
+            });
+            reading.is_given_up.store(!matches!(stored, Ok(Ok(_))), Ordering::Relaxed);
+            (stored, beside.map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic))))
+        });
+        let stored = match stored? {
+            Ok(stored) => stored,
+            Err(unreadable) => return Ok(Err(unreadable)),
+        };
+        if supplied.is_none() && (question.inputs.len() == 1 || key.is_some()) {
             return Ok(Ok(comparison));
         }
-
-        // Of a key's rows the last comes first, since it is the one that counts.
-        let is_reversed = key.is_some();
-        for (input, (survey, asked)) in
-            self.checked.surveys.iter().zip(&question.inputs).enumerate()
-        {
-            let found = &mut comparison.inputs[input];
+        let supplied = supplied.unwrap_or_else(|| reading.inputs())?;
+        let surveys = self.checked.surveys.iter().zip(&question.inputs);
+        for (found, (survey, asked)) in comparison.inputs.iter_mut().zip(surveys) {
             found.present.grow(bit(survey.index.end()));
             found.seen.grow(asked.doubts.last().map_or(0, |range| bit(range.end)));
-            self.inputs.reread(input, survey, &columns, 0, |row| {
-                count_row();
-                let here = row.position..row.position + 1;
-                let class = match () {
-                    () if is_reversed || meets(&asked.loaded, &here) => Class::Loaded,
-                    () if meets(&asked.doubts, &here) => Class::InDoubt,
-                    () => Class::Fresh,
-                };
-                let entry = tally::supplied(
-                    hasher.hash(row.cells),
-                    (input, class, row.position),
-                    is_reversed,
-                );
-                sorter.push(entry).map(|()| true)
-            })?;
         }
         let any_row_may_win = table.model == Model::Sequenced && order.keys_repeat;
-        let mut tally = Tally::new(&mut comparison, is_reversed, any_row_may_win);
-        sorter.drain(|entry| {
+        let mut tally = Tally::new(&mut comparison, key.is_some(), any_row_may_win);
+        Sorted::drain([stored, supplied], |entry| {
             tally.add(entry);
             self.inputs.hooks.proceed()
         })?;

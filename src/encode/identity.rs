@@ -17,6 +17,14 @@ pub(crate) fn is_plain(ty: &Type) -> bool {
     }
 }
 
+/// A quicker identity than `write` gives, for the floats that a server gives back whole.
+#[inline]
+pub(crate) fn float_bits(ty: &Type, cell: &str) -> Option<u64> {
+    let Type::Float { single, printed_digits: None, .. } = ty else { return None };
+    let float = if *single { cell.parse::<f32>().map(f64::from) } else { cell.parse() };
+    Some((float.ok()? + 0.0).to_bits())
+}
+
 /// Writes a text that is the same for equal values. Returns false if the server may give this
 /// value back as another. A float's text is then that of what it gives back.
 pub(crate) fn write(ty: &Type, cell: &str, out: &mut String) -> bool {

@@ -10,6 +10,7 @@ mod json;
 mod json_path;
 mod log;
 pub(crate) mod query;
+mod relay;
 mod sniff;
 mod split;
 pub(crate) mod spool;

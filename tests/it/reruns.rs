@@ -283,7 +283,7 @@ fn two_machines_at_the_same_time_load_once() {
     for db in every_frontend() {
         db.create("t", COLUMNS);
         db.write("t.csv", csv(0..400));
-        db.frontend().slow_down(std::time::Duration::from_millis(5), std::time::Duration::ZERO);
+        db.frontend().slow_down(std::time::Duration::from_millis(5));
         let runs = ["one", "two"].map(|machine| {
             db.command(&format!("load t.csv --batch-rows 10 --state-dir {machine}"))
                 .spawn()

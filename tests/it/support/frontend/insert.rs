@@ -403,7 +403,8 @@ impl Session {
             self.check_label(&database, &label)?;
         }
         let (mut write, mut filtered) = self.plan(insert)?;
-        sleep(self.cluster.latency(write.rows.len()).saturating_sub(arrived.elapsed()));
+        let latency = *self.cluster.latency.lock().unwrap();
+        sleep(latency.saturating_sub(arrived.elapsed()));
         if self.is_doris()
             && (self.variable("group_commit").ends_with("sync_mode")
                 || (is_select && write.rows.is_empty()))

@@ -51,8 +51,8 @@ pub(crate) struct Cluster {
     personality: Personality,
     state: Mutex<State>,
     script: Mutex<Option<Arc<Script>>>,
-    /// For each statement, and for each row.
-    latency: Mutex<(Duration, Duration)>,
+    /// Of each INSERT.
+    latency: Mutex<Duration>,
 }
 
 impl Cluster {
@@ -63,11 +63,6 @@ impl Cluster {
     fn fault(&self, number: usize, label: &str) -> Option<Fault> {
         let script = self.script.lock().unwrap().clone();
         script.and_then(|script| script(number, label))
-    }
-
-    fn latency(&self, rows: usize) -> Duration {
-        let (fixed, per_row) = *self.latency.lock().unwrap();
-        fixed + per_row * u32::try_from(rows).unwrap()
     }
 }
 
@@ -145,7 +140,7 @@ impl Frontend {
         self.script(move |seen, _| (seen == number).then(|| fault.clone()));
     }
 
-    pub(crate) fn slow_down(&self, per_statement: Duration, per_row: Duration) {
-        *self.cluster.latency.lock().unwrap() = (per_statement, per_row);
+    pub(crate) fn slow_down(&self, per_insert: Duration) {
+        *self.cluster.latency.lock().unwrap() = per_insert;
     }
 }
