@@ -48,12 +48,17 @@ enum Scale {
 impl Scale {
     #[inline]
     fn order(self, a: &str, b: &str) -> Ordering {
-        let by_size = || (a.len(), a).cmp(&(b.len(), b));
+        // Short texts differ early, and a call to compare them costs more than this.
+        let by_text = || match (a.as_bytes().first_chunk(), b.as_bytes().first_chunk()) {
+            (Some(x), Some(y)) if x != y => u64::from_be_bytes(*x).cmp(&u64::from_be_bytes(*y)),
+            _ => a.bytes().cmp(b.bytes()),
+        };
+        let by_size = || a.len().cmp(&b.len()).then_with(by_text);
         match (self, a.starts_with('-'), b.starts_with('-')) {
             (Self::Integer, false, false) => by_size(),
             (Self::Integer, true, true) => by_size().reverse(),
             (Self::Integer, a_is_negative, b_is_negative) => b_is_negative.cmp(&a_is_negative),
-            _ => a.cmp(b),
+            _ => by_text(),
         }
     }
 }

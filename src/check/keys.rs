@@ -121,7 +121,7 @@ impl<'a> KeyTracker<'a> {
                         continue 'keys;
                     }
                     Some(cell) if cell.kind == CellKind::Null => self.value.push('\u{2}'),
-                    Some(cell) if cell.text.contains(['\0', '\u{2}']) => {
+                    Some(cell) if cell.text.bytes().any(|byte| byte == 0 || byte == 2) => {
                         self.value += &format!("\u{2}{:?}", cell.text)
                     }
                     Some(cell) => self.value.push_str(cell.text),

@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::sniff::Sample;
 use super::split::{Cells, Cut, Style};
 use super::window::{Window, line_ends};
-use super::{Expected, Input, Layout, NOT_UTF8, Names, Source, standard_csv};
+use super::{Expected, Input, Layout, NOT_UTF8, Names, Source};
 use crate::error::{Error, Result};
 use crate::options::{Options, Quote, Spaces};
 use crate::record::{Halt, Kind, Record, Sink, Span};
@@ -17,8 +17,6 @@ pub(super) struct Line<'a> {
     pub(super) raw: &'a [u8],
     pub(super) number: u64,
 }
-
-pub(super) type LineSink<'s> = dyn FnMut(Line<'_>) -> Result<(), Halt> + 's;
 
 pub(super) fn open<'a>(
     mut window: Window<'a>,
@@ -105,10 +103,7 @@ pub(super) fn open<'a>(
             }
             shape.pass(line, sink)
         };
-        match standard_csv::suits(&style, &window) {
-            Some(marks) => standard_csv::scan(window, &style, marks, &mut each_line)?,
-            None => scan_any_style(window, &style, &mut each_line)?,
-        }
+        scan_lines(window, &style, &mut each_line)?;
         Ok(shape.passed_over + shape.blanks.end - shape.blanks.start)
     };
     Ok(Source { layout, scan: Box::new(scan) })
@@ -195,14 +190,15 @@ fn sample(
     }
 }
 
-pub(super) fn scan_any_style(
+pub(super) fn scan_lines(
     mut window: Window<'_>,
     style: &Style,
-    sink: &mut LineSink<'_>,
+    sink: &mut impl FnMut(Line<'_>) -> Result<(), Halt>,
 ) -> Result<(), Halt> {
     let mut cells = Cells::default();
     while !(window.rest().is_empty() && window.ended) {
-        match style.split(window.rest(), window.ended, &mut cells) {
+        let plain = style.split_plain(window.rest(), &mut cells);
+        match plain.map_or_else(|| style.split(window.rest(), window.ended, &mut cells), Ok) {
             Ok(len) => {
                 sink(Line {
                     bytes: &cells.bytes,
@@ -210,7 +206,10 @@ pub(super) fn scan_any_style(
                     raw: &window.rest()[..len],
                     number: window.line,
                 })?;
-                window.consume_record(len, style.line_end.is_some());
+                match plain {
+                    Some(_) => window.consume_lines(len, 1),
+                    None => window.consume_record(len, style.line_end.is_some()),
+                }
             }
             Err(Cut::Short) => _ = window.grow()?,
             Err(Cut::Broken(reason)) => return Err(window.fault(reason).into()),

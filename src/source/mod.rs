@@ -14,7 +14,6 @@ mod relay;
 mod sniff;
 mod split;
 pub(crate) mod spool;
-mod standard_csv;
 #[cfg(test)]
 mod tests;
 mod window;

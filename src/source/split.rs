@@ -1,4 +1,6 @@
 //! Splits one record of delimited text in any style, and says which fields were quoted.
+//!
+//! The `csv` crate tells neither that nor of broken quotes, and takes only one-byte delimiters.
 
 use memchr::{memchr2, memchr3};
 
@@ -33,10 +35,18 @@ pub(super) enum Cut {
     Broken(&'static str),
 }
 
-pub(super) const UNCLOSED_QUOTE: &str = "a quote that opens in this record is never closed; close it, or pass --quote none if quotes are data";
-pub(super) const TEXT_AFTER_QUOTE: &str = "text follows a closing quote; double any quote inside a field, or see --escape, --trim and --quote none";
-pub(super) const TOO_MANY_FIELDS: &str =
+const UNCLOSED_QUOTE: &str = "a quote that opens in this record is never closed; close it, or pass --quote none if quotes are data";
+const TEXT_AFTER_QUOTE: &str = "text follows a closing quote; double any quote inside a field, or see --escape, --trim and --quote none";
+const TOO_MANY_FIELDS: &str =
     "a record has more than the limit of 4096 fields; check --delimiter and --line-delimiter";
+
+/// A word with the top bit set in each byte that equals `byte`, the first byte lowest.
+#[inline]
+fn places_of(byte: u8, word: [u8; 8]) -> u64 {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    let difference = u64::from_le_bytes(word) ^ u64::from_ne_bytes([byte; 8]);
+    !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS)
+}
 
 enum End {
     Field(usize),
@@ -78,6 +88,46 @@ impl Style {
         }
     }
 
+    /// As `split`, but quicker, for a whole line of the commonest kind: one without quotes.
+    #[inline]
+    pub(super) fn split_plain(&self, input: &[u8], cells: &mut Cells) -> Option<usize> {
+        let (&[delimiter], None, None, false, false) =
+            (&self.delimiter[..], &self.line_end, self.escape, self.trim, self.spaced)
+        else {
+            return None;
+        };
+        let len = memchr3(b'\n', b'\r', self.quote.unwrap_or(b'\n'), input)?;
+        let end = line_end_len(input.get(len..len + 2)?);
+        if end == 0 || len >= MAX_FIELDS || line_end_len(&[delimiter]) > 0 {
+            return None;
+        }
+        cells.bytes.clear();
+        cells.spans.clear();
+        let mut start = 0;
+        let mut end_field = |end: usize| {
+            // A copy of a fixed size needs no call, and most fields are short.
+            let kept = cells.bytes.len() + end - start;
+            match input[start..].first_chunk::<32>().filter(|_| end - start <= 32) {
+                Some(block) => cells.bytes.extend_from_slice(block),
+                None => cells.bytes.extend_from_slice(&input[start..end]),
+            }
+            cells.bytes.truncate(kept);
+            cells.spans.push(Span::new(kept, Kind::Plain));
+            start = end + 1;
+        };
+        let (words, rest) = input[..len].as_chunks::<8>();
+        for (index, word) in words.iter().enumerate() {
+            let mut found = places_of(delimiter, *word);
+            while found != 0 {
+                end_field(8 * index + found.trailing_zeros() as usize / 8);
+                found &= found - 1;
+            }
+        }
+        (len - rest.len()..len).filter(|at| input[*at] == delimiter).for_each(&mut end_field);
+        end_field(len);
+        Some(len + end)
+    }
+
     fn end(&self, input: &[u8]) -> Option<End> {
         let line_end = match &self.line_end {
             Some(end) => {
@@ -89,7 +139,10 @@ impl Style {
             }
             None => line_end_len(input),
         };
-        let delimiter = if input.starts_with(&self.delimiter) { self.delimiter.len() } else { 0 };
+        let delimiter = match self.delimiter[..] {
+            [byte] => usize::from(input.first() == Some(&byte)),
+            _ => usize::from(input.starts_with(&self.delimiter)) * self.delimiter.len(),
+        };
         match delimiter > line_end {
             true => Some(End::Field(delimiter)),
             false => (line_end > 0 || input.is_empty()).then_some(End::Record(line_end)),

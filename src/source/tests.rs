@@ -3,12 +3,12 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::delimited::{Line, scan_any_style};
+use super::delimited::{Line, scan_lines};
 use super::split::{Cells, Cut, Style};
 use super::window::Window;
-use super::{Input, Opener, standard_csv};
+use super::{Input, Opener};
 use crate::options::{Options, Spaces};
-use crate::record::{Halt, Kind};
+use crate::record::Kind;
 use crate::seeded::check;
 
 fn style(delimiter: &str) -> Style {
@@ -28,59 +28,80 @@ fn soup(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = S
         .prop_map(|pieces| pieces.concat())
 }
 
-type Lines = Vec<(u64, Vec<u8>, Vec<(usize, Kind)>, Vec<u8>)>;
-
-/// Every line that one of the two splitters finds, and its complaint.
-fn split_with(text: &str, crate_reads: bool) -> (Lines, Option<String>) {
-    let (input, mut lines, style) =
-        (Input::reader("in", text.as_bytes()).unwrap(), Vec::new(), style(","));
-    let window = Window::open(
-        &input,
-        input.open().unwrap(),
-        b"",
-        &Opener::new(&Options::default()).unwrap(),
-    )
-    .unwrap();
-    let mut sink = |line: Line<'_>| {
-        lines.push((
-            line.number,
-            line.bytes.to_vec(),
-            line.spans.iter().map(|span| (span.end(), span.kind())).collect(),
-            line.raw.to_vec(),
-        ));
+/// The number and the fields of each line, unless the text is refused.
+fn lines_of(text: &str) -> Option<Vec<(u64, Vec<Vec<u8>>)>> {
+    let (input, mut lines) = (Input::reader("in", text.as_bytes()).unwrap(), Vec::new());
+    let options = Options::default();
+    let window =
+        Window::open(&input, input.open().unwrap(), b"", &Opener::new(&options).unwrap()).unwrap();
+    let ended = scan_lines(window, &style(","), &mut |line: Line<'_>| {
+        let ends = || line.spans.iter().map(|span| span.end());
+        let fields = [0].into_iter().chain(ends()).zip(ends());
+        if !line.raw.starts_with(b"\r") && !line.raw.starts_with(b"\n") {
+            lines.push((
+                line.number,
+                fields.map(|(from, to)| line.bytes[from..to].to_vec()).collect(),
+            ));
+        }
         Ok(())
-    };
-    let ended = if crate_reads {
-        standard_csv::scan(window, &style, (b',', b'"'), &mut sink)
-    } else {
-        scan_any_style(window, &style, &mut sink)
-    };
-    (lines, if let Err(Halt::Failed(error)) = ended { Some(error.to_string()) } else { None })
+    });
+    ended.ok().map(|()| lines)
+}
+
+const CSV_PIECES: &[&str] = &[
+    "a",
+    "é",
+    "a field of more than thirty-two bytes",
+    ",",
+    ",",
+    ",",
+    "\"",
+    "\"\"",
+    "\"a,\n\"",
+    "\n",
+    "\r\n",
+    "\r",
+    " ",
+];
+
+#[test]
+fn our_splitter_agrees_with_the_csv_crate_on_every_text_that_it_takes() {
+    check(3000, soup(CSV_PIECES, 14), |text| {
+        let mut reader = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        let theirs = reader.byte_records().map(|it| it.unwrap().iter().map(Vec::from).collect());
+        match lines_of(&text) {
+            Some(ours) => prop_assert_eq!(
+                ours.into_iter().map(|(_, fields)| fields).collect::<Vec<_>>(),
+                theirs.collect::<Vec<Vec<_>>>()
+            ),
+            None => prop_assert!(text.contains('"')),
+        }
+        Ok(())
+    });
 }
 
 #[test]
-fn our_splitter_agrees_with_the_csv_crate_on_fields_quoting_lines_and_faults() {
-    check(
-        3000,
-        soup(&["a", "é", ",", ",", "\"", "\"\"", "\"a,\n\"", "\n", "\r\n", "\r", " "], 14),
-        |text| {
-            prop_assert_eq!(split_with(&text, false), split_with(&text, true));
-            Ok(())
-        },
-    );
+fn the_quick_way_splits_as_the_general_one_does() {
+    check(3000, soup(CSV_PIECES, 30), |text| {
+        let (mut quick, mut general, style) = (Cells::default(), Cells::default(), style(","));
+        if let Some(len) = style.split_plain(text.as_bytes(), &mut quick) {
+            prop_assert_eq!(style.split(text.as_bytes(), false, &mut general), Ok(len));
+            prop_assert_eq!(quick, general);
+        }
+        Ok(())
+    });
 }
 
 #[test]
-fn both_splitters_are_unmoved_by_where_their_buffers_end() {
-    for padding in 0..9 {
-        let text =
-            "x".repeat(padding) + &"\"a\r\n\",b\r\n".repeat(40_000)[usize::from(padding > 0) * 6..];
-        let (lines, complaint) = split_with(&text, true);
-        assert_eq!(
-            (lines.len(), lines.last().unwrap().0, &complaint),
-            (40_000, 79_999 - u64::from(padding > 0), &None)
-        );
-        assert!((lines, complaint) == split_with(&text, false));
+fn the_splitter_is_unmoved_by_where_its_buffer_ends() {
+    for padding in 0..14 {
+        let text = "x".repeat(padding) + &",b\r\n\"a\r\n\",b\r\na".repeat(30_000);
+        let lines = lines_of(&text).unwrap();
+        assert_eq!((lines.len(), lines.last().unwrap().0), (60_001, 90_001));
+        assert!(lines[..60_000].iter().all(|(_, fields)| fields[1] == b"b"));
     }
 }
 

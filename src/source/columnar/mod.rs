@@ -3,6 +3,7 @@
 mod meaning;
 mod orc;
 mod parquet;
+mod stripes;
 #[cfg(test)]
 mod tests;
 mod value;

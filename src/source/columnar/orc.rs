@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read as _;
+use std::rc::Rc;
 
-use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use orc_rust::compression::{Compression, Decompressor};
@@ -17,6 +17,7 @@ use orc_rust::{ArrowReaderBuilder, TimestampPrecision};
 use prost::Message;
 
 use super::meaning::{GREGORIAN, Meaning, WriterZone};
+use super::stripes::{Stripes, View};
 use super::{BYTES_PER_VALUE, Batches, Read, rows_per_batch};
 use crate::record::MAX_RECORD_BYTES;
 
@@ -24,21 +25,11 @@ const CUT_SHORT: &str = "it is cut short, or is not ORC";
 
 /// The library names a file's compression only once it has accepted the footer, and panics on a
 /// root that is no struct. So it is shown this postscript after an empty footer.
-fn compression_of(script: &PostScript) -> Read<Option<Compression>> {
+fn compression_of(file: &Rc<File>, script: &PostScript) -> Read<Option<Compression>> {
     let root = proto::Type { kind: Some(Kind::Struct.into()), ..proto::Type::default() };
-    let mut tail = Footer { types: vec![root], ..Footer::default() }.encode_to_vec();
-    if script.compression() != CompressionKind::None {
-        // The header of a block that is stored as it is.
-        tail.splice(..0, [u8::try_from(tail.len() * 2 + 1)?, 0, 0]);
-    }
-    let script = PostScript {
-        footer_length: Some(tail.len() as u64),
-        metadata_length: Some(0),
-        ..script.clone()
-    };
-    tail.extend(script.encode_to_vec());
-    tail.push(u8::try_from(script.encoded_len())?);
-    Ok(read_metadata(&mut Bytes::from(tail))?.compression())
+    let mut view = View::new(file, script, &Footer { types: vec![root], ..Footer::default() });
+    let compression = read_metadata(&mut view)?.compression();
+    Ok(compression.filter(|_| script.compression() != CompressionKind::None))
 }
 
 /// The message that takes `len` bytes before `end`.
@@ -77,7 +68,7 @@ fn writer_zone(file: &File, footer: &Footer, compression: Option<Compression>) -
     })
 }
 
-fn decoded_bytes(column: &ColumnStatistics) -> u64 {
+pub(super) fn decoded_bytes(column: &ColumnStatistics) -> u64 {
     let own = match column.type_statistics() {
         Some(TypeStatistics::String { sum, .. } | TypeStatistics::Binary { sum }) => {
             sum.unsigned_abs()
@@ -99,11 +90,11 @@ fn suits_nanos(column: &ColumnStatistics) -> bool {
 }
 
 pub(super) fn open(file: File) -> Read<Batches> {
-    let size = file.len();
+    let (size, file) = (file.len(), Rc::new(file));
     let script_end = size.checked_sub(1).ok_or(CUT_SHORT)?;
     let script_len = u64::from(file.get_bytes(script_end, 1)?[0]);
     let script: PostScript = message(&file, (script_end, script_len), None)?;
-    let compression = compression_of(&script)?;
+    let compression = compression_of(&file, &script)?;
     let footer: Footer =
         message(&file, (script_end - script_len, script.footer_length()), compression)?;
     if footer.types.first().is_none_or(|root| root.kind() != Kind::Struct) {
@@ -116,7 +107,8 @@ pub(super) fn open(file: File) -> Read<Batches> {
     };
     let rows =
         footer.stripes.iter().map(|stripe| stripe.number_of_rows()).fold(0, u64::saturating_add);
-    let builder = ArrowReaderBuilder::try_new(file)?;
+    let view = View::new(&file, &script, &footer);
+    let builder = ArrowReaderBuilder::try_new(view.clone())?;
     let statistics = builder.file_metadata().column_file_statistics();
     let decoded = statistics.iter().map(decoded_bytes).fold(0, u64::saturating_add);
     let precision = match !statistics.is_empty() && statistics.iter().all(suits_nanos) {
@@ -124,6 +116,8 @@ pub(super) fn open(file: File) -> Read<Batches> {
         false => TimestampPrecision::Microsecond,
     };
     let batch_rows = rows_per_batch(decoded.max(size) / rows.max(1))?;
-    let reader = builder.with_timestamp_precision(precision).with_batch_size(batch_rows).build();
+    let metadata = builder.file_metadata().clone();
+    let schema = builder.with_timestamp_precision(precision).schema();
+    let reader = Stripes::new(view, metadata, schema, batch_rows);
     Ok(Batches { reader: Box::new(reader), in_nanos: None, rows, meaning })
 }
