@@ -1,13 +1,14 @@
 //! Proof on the user's own server: real loads into scratch tables, read back and then dropped.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde_json::json;
 
 use crate::check::InputSet;
 use crate::error::{Error, Result};
 use crate::load::{self, Job};
-use crate::options::{Binary, Clear, Options};
+use crate::options::{Binary, Clear, Form, Options};
 use crate::progress::Hooks;
 use crate::report::Report;
 use crate::schema::TableName;
@@ -82,25 +83,40 @@ struct Doctor<'a> {
     options: Options,
 }
 
-/// A row for each value, and one with NULL. A line of the input is its row's number.
-fn rows_of(values: &[&str]) -> Result<Input> {
-    let cells = values.iter().map(|value| format!("\"{}\"", value.replace('"', "\"\"")));
-    let lines =
-        (1..).zip(cells.chain([r"\N".to_owned()])).map(|(id, cell)| format!("{id},{cell}\n"));
-    Input::reader("values.csv", lines.collect::<String>().as_bytes())
+/// Some values of one table. Each copy of them has ids of its own.
+#[derive(Clone)]
+struct Rows<'a> {
+    table: &'a TableName,
+    values: &'a [&'a str],
+    copies: Range<usize>,
+}
+
+impl<'a> Rows<'a> {
+    fn new(table: &'a TableName, values: &'a [&'a str]) -> Self {
+        Self { table, values, copies: 0..1 }
+    }
+
+    /// For each copy, a row for each value and one with NULL.
+    fn input(&self) -> Result<Input> {
+        let quoted = self.values.iter().map(|value| format!("\"{}\"", value.replace('"', "\"\"")));
+        let cells: Vec<String> = quoted.chain([r"\N".to_owned()]).collect();
+        let ids = self.copies.start * cells.len()..self.copies.end * cells.len();
+        let lines = ids.map(|id| format!("{id},{}\n", cells[id % cells.len()]));
+        Input::reader("values.csv", lines.collect::<String>().as_bytes())
+    }
 }
 
 impl Doctor<'_> {
     fn with<T>(
         &self,
-        (name, values): (&TableName, &[&str]),
+        rows: &Rows<'_>,
         options: &Options,
         work: impl FnOnce(&InputSet<'_>, &dyn Store, &mut Report) -> Result<T>,
     ) -> Result<(T, Report)> {
-        let (table, inputs) = (self.target.describe(name)?, [rows_of(values)?]);
+        let (table, inputs) = (self.target.describe(rows.table)?, [rows.input()?]);
         let store = self.target.open(&table, Settings::new(options))?;
         let set = InputSet::new(table, &inputs, options, self.target.features(), self.hooks)?;
-        let mut report = Report::new(name, &inputs, options);
+        let mut report = Report::new(rows.table, &inputs, options);
         let outcome = work(&set, &*store, &mut report);
         match report.rejects.first() {
             Some(reject) => Err(Error::input("a value was refused", reject)),
@@ -109,16 +125,16 @@ impl Doctor<'_> {
     }
 
     /// Whether the table holds these values and no other row.
-    fn holds_only(&self, table: &TableName, values: &[&str]) -> Result<Outcome> {
-        let verified = self.with((table, values), &self.options, |set, store, report| {
+    fn holds_only(&self, rows: &Rows<'_>) -> Result<Outcome> {
+        let verified = self.with(rows, &self.options, |set, store, report| {
             Job::check(set, store, report)?.verify(report)?;
             store.count(&Default::default())
         });
         Ok(match verified {
             Err(Error::Missing { places, .. }) => {
                 let line = |place: &String| place.rsplit(':').next()?.parse::<usize>().ok();
-                let changed: Vec<_> =
-                    places.iter().filter_map(line).map(|line| values.get(line - 1)).collect();
+                let value_on = |line: usize| rows.values.get((line - 1) % (rows.values.len() + 1));
+                let changed: Vec<_> = places.iter().filter_map(line).map(value_on).collect();
                 (
                     Verdict::Fails,
                     format!("these did not come back as they were sent: {}", json!(changed)),
@@ -137,29 +153,34 @@ impl Doctor<'_> {
     }
 
     fn round_trip(&self, table: &TableName, values: &[&str]) -> Result<Outcome> {
-        self.with((table, values), &self.options, load::load)?;
-        self.holds_only(table, values)
+        let rows = Rows::new(table, values);
+        for (copy, send) in [Form::Values, Form::Bulk].into_iter().enumerate() {
+            let options =
+                Options { send, label: Some(format!("{send:?}")), ..self.options.clone() };
+            self.with(&Rows { copies: copy..copy + 1, ..rows.clone() }, &options, load::load)?;
+        }
+        self.holds_only(&Rows { copies: 0..2, ..rows })
     }
 
     fn resend(&self, table: &TableName) -> Result<Outcome> {
-        let values = ["1", "2"];
-        match self.with((table, &values), &self.options, load::is_committed_twice)?.0 {
+        let rows = Rows::new(table, &["1", "2"]);
+        match self.with(&rows, &self.options, load::is_committed_twice)?.0 {
             true => Ok((Verdict::Fails, "the server committed one label twice".into())),
-            false => self.holds_only(table, &values),
+            false => self.holds_only(&rows),
         }
     }
 
     fn replace(&self, table: &TableName) -> Result<Outcome> {
-        let (old, new) = (["1", "2"], ["3", "4", "5"]);
-        self.with((table, &old), &self.options, load::load)?;
+        let (old, new) = (Rows::new(table, &["1", "2"]), Rows::new(table, &["3", "4", "5"]));
+        self.with(&old, &self.options, load::load)?;
         let options = Options {
             clear: Clear::Truncate,
             atomic: true,
             batch_rows: Some(2),
             ..self.options.clone()
         };
-        self.with((table, &new), &options, load::load)?;
-        self.holds_only(table, &new)
+        self.with(&new, &options, load::load)?;
+        self.holds_only(&new)
     }
 
     /// The inner error says why no scratch table can be made.
