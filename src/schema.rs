@@ -114,6 +114,8 @@ pub(crate) struct Column {
     /// How the target asks for a default or generated value.
     pub(crate) fill_keyword: String,
     pub(crate) auto_increment: bool,
+    /// Its default is the next number of a sequence.
+    pub(crate) draws_numbers: bool,
     pub(crate) generated: bool,
     pub(crate) invisible: bool,
     /// It can be written, but not selected.
@@ -132,6 +134,7 @@ impl Column {
             fill: if nullable { Fill::Null } else { Fill::Required },
             fill_keyword: String::new(),
             auto_increment: false,
+            draws_numbers: false,
             generated: false,
             invisible: false,
             write_only: false,

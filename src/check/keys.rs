@@ -183,6 +183,7 @@ impl<'a> KeyTracker<'a> {
         order.serial = order.keys_repeat
             || order.keys_collide
             || (self.generates_ids && features.numbers_ids_in_order)
+            || table.columns.iter().any(|column| column.draws_numbers)
             || table.references(&table.name);
         Ok(order)
     }

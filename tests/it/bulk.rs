@@ -266,6 +266,31 @@ fn ids_that_the_server_gives_have_no_gaps_in_a_large_load() {
 }
 
 #[test]
+fn a_trigger_that_leaves_the_ids_to_the_server_leaves_no_gaps_even_if_it_is_hidden() {
+    let db = Db::mysql();
+    db.sql("CREATE TABLE t (id INT AUTO_INCREMENT PRIMARY KEY, s VARCHAR(20))");
+    db.write("t.csv", csv(1..12));
+    db.run("load t.csv --send bulk").ok().never_says(FELL_BACK);
+    db.sql("TRUNCATE TABLE t");
+    db.sql("CREATE TRIGGER renumber BEFORE INSERT ON t FOR EACH ROW SET NEW.id = NULL");
+    let account = db.limited_url(&["INSERT", "SELECT"], "pw");
+    db.sql(&format!("GRANT SELECT, INSERT ON rowferry_labels TO {}", &account[8..17]));
+    let url =
+        account.split('@').next().unwrap().to_owned() + "@" + db.url.rsplit('@').next().unwrap();
+    db.run(&format!("load t.csv --send bulk --batch-rows 4 --connections 1 --url {url}")).ok();
+    assert_eq!(db.rows("t"), rows(1..12));
+}
+
+#[test]
+fn numbers_from_a_sequence_follow_the_order_of_the_input() {
+    let db = Db::mariadb();
+    db.sql("CREATE SEQUENCE q; CREATE TABLE t (k INT DEFAULT NEXTVAL(q), id INT, s VARCHAR(20))");
+    db.write("t.csv", csv(1..5000));
+    db.run("load t.csv --batch-rows 200 --connections 4").ok();
+    assert_eq!(db.lines_of("SELECT SUM(k = id) FROM t"), ["4999"]);
+}
+
+#[test]
 fn a_server_that_does_not_take_load_data_gets_values() {
     let server = Daemon::mariadb("--local-infile=0");
     let db = Db::on(server.port, Dialect::MariaDb, None);

@@ -9,7 +9,7 @@ use crate::encode::CellKind;
 use crate::options::{OnDuplicate, Options};
 use crate::schema::{Column, Table, Type};
 use crate::target::wire::{Fault, Server, Session, insert, quote};
-use crate::target::{Batch, Cargo};
+use crate::target::{Batch, Cargo, Dialect};
 
 /// These commit in the middle of a LOAD DATA, or may.
 const RELATIVES: [&str; 3] = ["tidb", "oceanbase", "vitess"];
@@ -42,9 +42,29 @@ pub(super) fn obstacle(
         "this server may commit in the middle of a LOAD DATA".into()
     } else if replacement::has_trigger(server, table, "EVENT_MANIPULATION = 'INSERT'") {
         "LOAD DATA could hide an error in the table's trigger".into()
+    } else if table.columns.iter().any(|it| it.auto_increment) && may_hide_triggers(server, table) {
+        "a trigger that this account cannot see may leave the ids to the server".into()
     } else {
         return None;
     })
+}
+
+/// MySQL lists a trigger only for an account with the privilege of that name.
+fn may_hide_triggers(server: &Server, table: &Table) -> bool {
+    let (database, name) = (quote::string(table.name.database()), quote::string(&table.name.table));
+    let is_granted = |(level, condition): (&str, String)| {
+        let sql = format!(
+            "SELECT 1 FROM information_schema.{level}_PRIVILEGES WHERE PRIVILEGE_TYPE = 'TRIGGER' \
+             AND REPLACE(GRANTEE, '\\'', '') = CURRENT_USER() AND {condition}"
+        );
+        server.query(&sql).is_ok_and(|rows| !rows.is_empty())
+    };
+    let levels = [
+        ("USER", "TRUE".to_owned()),
+        ("SCHEMA", format!("{database} LIKE TABLE_SCHEMA")),
+        ("TABLE", format!("TABLE_SCHEMA = {database} AND TABLE_NAME = {name}")),
+    ];
+    server.dialect() == Dialect::MySql && !levels.into_iter().any(is_granted)
 }
 
 /// The function that makes a column's value of its cell, where the text would be taken as bytes.

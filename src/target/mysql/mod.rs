@@ -130,6 +130,7 @@ impl Target for MySql {
         self.check_engine(&name, &definition.engine)?;
         let refine = |column: &mut Column, row: Row<'_>| {
             column.invisible = row.get("Extra").contains("INVISIBLE");
+            column.draws_numbers = row.get("Default").contains("nextval(");
             // DEFAULT would store 0.
             if column.auto_increment {
                 column.fill_keyword = "NULL".into();
