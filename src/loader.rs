@@ -87,7 +87,7 @@ impl Loader {
                 // A refused input leaves no table behind.
                 let mut trial = report.clone();
                 self.on_table(design.table.clone(), inputs, options, |set, store| {
-                    Job::check(set, store, &mut trial).map(drop)
+                    Job::try_out(set, store, &mut trial).map(drop)
                 })
                 .inspect_err(|_| *report = trial)?;
                 report.note(format!("created the table: {}", self.target.create(&design)?));
@@ -128,7 +128,7 @@ impl Loader {
             let exists = planned.is_none();
             let table = planned.map_or_else(|| self.describe_target(name), Ok)?;
             self.on_table(table, inputs, options, |set, store| {
-                let job = Job::check(set, store, report)?;
+                let job = Job::try_out(set, store, report)?;
                 if exists {
                     job.rehearse()?;
                 }

@@ -51,6 +51,8 @@ pub(crate) struct Checked {
 /// Where the pass must take digests, so that earlier loads can be recognised.
 #[derive(Debug, Default)]
 pub(crate) struct Landmarks {
+    /// Nothing will be compared or loaded, so the values need only be checked.
+    pub(crate) is_trial: bool,
     /// The digests of whole inputs that were loaded.
     pub(crate) inputs: FxHashSet<u64>,
     /// In order: where the receipts of unfinished loads start and end.
@@ -222,11 +224,13 @@ impl InputSet<'_> {
             let mut reject = match encoder.encode(record, &mut row).map(|is_selected| is_selected.then(|| size(&row))) {
                 Ok(Some(bytes)) if bytes <= room => {
                     builder.add(position, record.line, digest, bytes);
-                    digests.reach(position);
-                    pass.values.add_text(row.text());
-                    for (at, (cell, column)) in row.iter().zip(&columns).enumerate() {
-                        digests.add(at, cell, position);
-                        pass.values.add(*column, &table.columns[*column].ty, cell, rows);
+                    if !pass.landmarks.is_trial {
+                        digests.reach(position);
+                        pass.values.add_text(row.text());
+                        for (at, (cell, column)) in row.iter().zip(&columns).enumerate() {
+                            digests.add(at, cell, position);
+                            pass.values.add(*column, &table.columns[*column].ty, cell, rows);
+                        }
                     }
                     let ascends = pass.keys.add(&row, (index, record.line))?;
                     return if ascends { Ok(()) } else { Err(Halt::Enough) };

@@ -5,6 +5,7 @@ use std::hint::cold_path;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cell::{Encoder, is_null_text};
+use super::row::MAX_TEXT_BYTES;
 use super::{CellKind, Cells, TableEncoder, expression};
 use crate::error::{Result, shown};
 use crate::mapping::filter::Value;
@@ -195,6 +196,9 @@ impl<'a> RowEncoder<'a> {
                 .write(field, &mut row.text)
                 .map_err(|reason| refusal(encoder.column, field, reason))?;
             row.end_cell(kind);
+        }
+        if row.text.len() > MAX_TEXT_BYTES {
+            return Err(Reject::of_row("takes more than the limit of 256 MiB as SQL"));
         }
         Ok(true)
     }

@@ -74,23 +74,40 @@ impl<'a> Cell<'a> {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Cells {
     pub(super) text: String,
-    ends: Vec<usize>,
-    kinds: Vec<CellKind>,
+    /// For each cell, where its text ends, and in the lowest three bits its kind.
+    marks: Vec<u32>,
+}
+
+const KINDS: [CellKind; 5] =
+    [CellKind::Value, CellKind::Null, CellKind::Default, CellKind::Generated, CellKind::Expression];
+
+/// Half of what a mark can hold. A longer row is refused, and a batch ends long before it.
+pub(super) const MAX_TEXT_BYTES: usize = 256 << 20;
+
+#[inline]
+fn mark(end: usize) -> u32 {
+    u32::try_from(end << 3).unwrap_or(0)
 }
 
 impl Cells {
+    /// With room for so many cells of so much [weight](Self::weight).
+    pub(crate) fn with_capacity(cells: usize, weight: usize) -> Self {
+        Self {
+            text: String::with_capacity(weight.saturating_sub(4 * cells)),
+            marks: Vec::with_capacity(cells),
+        }
+    }
+
     #[inline]
     pub(crate) fn clear(&mut self) {
         self.text.clear();
-        self.ends.clear();
-        self.kinds.clear();
+        self.marks.clear();
     }
 
     /// Closes the cell that was written to `text`.
     #[inline]
     pub(super) fn end_cell(&mut self, kind: CellKind) {
-        self.ends.push(self.text.len());
-        self.kinds.push(kind);
+        self.marks.push(mark(self.text.len()) | kind as u32);
     }
 
     pub(crate) fn push(&mut self, cell: Cell<'_>) {
@@ -100,22 +117,20 @@ impl Cells {
 
     #[inline]
     pub(crate) fn append(&mut self, other: &Self) {
-        let offset = self.text.len();
         self.text.push_str(&other.text);
-        self.ends.extend(other.ends.iter().map(|end| offset + end));
-        self.kinds.extend_from_slice(&other.kinds);
+        let offset = mark(self.text.len()) - mark(other.text.len());
+        self.marks.extend(other.marks.iter().map(|mark| offset + mark));
     }
 
     /// Keeps the first `len` cells.
     #[inline]
     pub(crate) fn truncate(&mut self, len: usize) {
-        self.ends.truncate(len);
-        self.kinds.truncate(len);
-        self.text.truncate(self.ends.last().copied().unwrap_or(0));
+        self.marks.truncate(len);
+        self.text.truncate(self.marks.last().map_or(0, |mark| *mark as usize >> 3));
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.ends.len()
+        self.marks.len()
     }
 
     /// The texts of all cells, end to end.
@@ -131,15 +146,21 @@ impl Cells {
     }
 
     #[inline]
+    fn between(&self, before: u32, mark: u32) -> Cell<'_> {
+        let text = &self.text[before as usize >> 3..mark as usize >> 3];
+        Cell { text, kind: KINDS[mark as usize & 7] }
+    }
+
+    #[inline]
     pub(crate) fn get(&self, index: usize) -> Cell<'_> {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        Cell { text: &self.text[start..self.ends[index]], kind: self.kinds[index] }
+        self.between(index.checked_sub(1).map_or(0, |before| self.marks[before]), self.marks[index])
     }
 
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = Cell<'_>> {
-        self.ends.iter().zip(&self.kinds).scan(0, |start, (end, kind)| {
-            Some(Cell { text: &self.text[std::mem::replace(start, *end)..*end], kind: *kind })
-        })
+        let cell = |before: &mut u32, mark: &u32| {
+            Some(self.between(std::mem::replace(before, *mark), *mark))
+        };
+        self.marks.iter().scan(0, cell)
     }
 }

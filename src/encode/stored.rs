@@ -1,6 +1,7 @@
 //! The table as one more source: its rows go through the same encoders as an input's.
 
 use super::cell::Encoder;
+use super::row::MAX_TEXT_BYTES;
 use super::{CellKind, Cells, Rules};
 use crate::options::Binary;
 use crate::record::{Field, Kind, Record};
@@ -58,7 +59,8 @@ impl<'a> StoredEncoder<'a> {
         Self { encoders: columns.iter().map(encoder).collect() }
     }
 
-    /// Fills `row` from the record's first fields. The error is the index of one that cannot be read.
+    /// Fills `row` from the record's first fields. The error is the index of one that cannot be
+    /// read, or their number if the row as a whole cannot.
     #[inline]
     pub(crate) fn encode(&mut self, record: &Record<'_>, row: &mut Cells) -> Result<(), usize> {
         row.clear();
@@ -69,6 +71,7 @@ impl<'a> StoredEncoder<'a> {
                 _ => return Err(index),
             }
         }
-        Ok(())
+        // No input has so long a row.
+        if row.text.len() > MAX_TEXT_BYTES { Err(self.encoders.len()) } else { Ok(()) }
     }
 }

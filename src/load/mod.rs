@@ -124,6 +124,20 @@ impl<'a> Job<'a> {
         Self::check_with(inputs, store, Landmarks::default(), report)
     }
 
+    /// The checking pass for a job that will at most be rehearsed or printed.
+    pub(crate) fn try_out(
+        inputs: &'a InputSet<'a>,
+        store: &'a dyn Store,
+        report: &mut Report,
+    ) -> Result<Self> {
+        Self::check_with(
+            inputs,
+            store,
+            Landmarks { is_trial: true, ..Landmarks::default() },
+            report,
+        )
+    }
+
     fn check_with(
         inputs: &'a InputSet<'a>,
         store: &'a dyn Store,

@@ -9,6 +9,7 @@ use std::thread;
 use super::Job;
 use super::merge::merge;
 use crate::compare::Comparison;
+use crate::encode::Cells;
 use crate::error::{Error, Result};
 use crate::options::OnDuplicate;
 use crate::rerun::label::{Label, TableTag};
@@ -146,6 +147,20 @@ impl Job<'_> {
         }
     }
 
+    pub(super) fn bytes(&self, batch: &PlannedBatch) -> u64 {
+        let extent = |(input, label): (usize, &Label)| {
+            self.checked.surveys[input].index.extent(&label.range)
+        };
+        batch.parts().map(|part| extent(part).bytes).sum()
+    }
+
+    /// A buffer that grows leaves its smaller selves behind in memory.
+    fn room_for(&self, batch: &PlannedBatch, width: usize) -> Cells {
+        let rows: u64 = batch.parts().map(|(_, label)| label.rows).sum();
+        let size = |count| usize::try_from(count).unwrap_or(0);
+        Cells::with_capacity(size(rows) * width, size(self.bytes(batch)))
+    }
+
     /// A batch leaves only once its records have been found to be those that were checked.
     fn fill(
         &self,
@@ -177,7 +192,7 @@ impl Job<'_> {
                         let batch = Batch {
                             commit: batches[index].commit.clone(),
                             columns: columns.clone(),
-                            ..Batch::default()
+                            cells: self.room_for(&batches[index], columns.len()),
                         };
                         (FilledBatch { batch, records: 0 }, batches[index].inputs.len())
                     })

@@ -355,21 +355,14 @@ impl<'a> Writer<'a> {
         ControlFlow::Continue(())
     }
 
-    fn bytes(&self, batch: &PlannedBatch) -> u64 {
-        batch
-            .parts()
-            .map(|(input, label)| self.job.checked.surveys[input].index.extent(&label.range).bytes)
-            .sum()
-    }
-
     fn expect(&self, batches: &[PlannedBatch]) {
         if !batches.is_empty() {
-            self.advance(0, 0, batches.iter().map(|batch| self.bytes(batch)).sum());
+            self.advance(0, 0, batches.iter().map(|batch| self.job.bytes(batch)).sum());
         }
     }
 
     fn show(&self, batch: &PlannedBatch, rows: u64) {
-        self.advance(rows, self.bytes(batch), 0);
+        self.advance(rows, self.job.bytes(batch), 0);
     }
 
     fn advance(&self, more_rows: u64, more_bytes: u64, more_planned: u64) {

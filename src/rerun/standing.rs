@@ -173,6 +173,7 @@ pub(crate) fn landmarks(history: &History, inputs: &[Identity]) -> Landmarks {
     };
     let unfinished: Vec<_> = archive.loads().filter(|earlier| !earlier.is_finished()).collect();
     Landmarks {
+        is_trial: false,
         inputs: history.loads.values().flat_map(Load::inputs).collect(),
         unfinished: in_order(unfinished.iter().flat_map(Earlier::boundaries)),
         namesakes: inputs.iter().map(namesakes).collect(),

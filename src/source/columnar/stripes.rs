@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{self, Cursor};
+use std::io::{self, Cursor, Read};
 use std::rc::Rc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
@@ -30,13 +30,16 @@ const BLOCK_BYTES: usize = 256 << 10;
 const TAIL_BYTES: usize = 16 << 10;
 
 /// Each block has a header of three bytes: twice its length, and one for "as it is".
-fn in_blocks(bytes: &[u8]) -> Vec<u8> {
-    let mut framed = Vec::with_capacity(bytes.len() + 3 * bytes.len().div_ceil(BLOCK_BYTES));
-    for block in bytes.chunks(BLOCK_BYTES) {
-        framed.extend(&(2 * block.len() + 1).to_le_bytes()[..3]);
-        framed.extend(block);
+fn in_blocks(mut bytes: impl Read, mut len: usize) -> io::Result<Vec<u8>> {
+    let mut framed = Vec::with_capacity(len + 3 * len.div_ceil(BLOCK_BYTES));
+    while let block @ 1.. = len.min(BLOCK_BYTES) {
+        framed.extend(&(2 * block + 1).to_le_bytes()[..3]);
+        let start = framed.len();
+        framed.resize(start + block, 0);
+        bytes.read_exact(&mut framed[start..])?;
+        len -= block;
     }
-    framed
+    Ok(framed)
 }
 
 /// A file, followed by another footer.
@@ -50,7 +53,8 @@ pub(super) struct View {
 
 impl View {
     pub(super) fn new(file: &Rc<File>, script: &PostScript, footer: &Footer) -> Self {
-        let footer = in_blocks(&footer.encode_to_vec());
+        let footer =
+            in_blocks(&footer.encode_to_vec()[..], footer.encoded_len()).unwrap_or_default();
         let adds_blocks = script.compression() == CompressionKind::None;
         let script = PostScript {
             footer_length: Some(footer.len() as u64),
@@ -85,10 +89,11 @@ impl ChunkReader for View {
         let end = offset.saturating_add(length);
         let place = |at: u64| usize::try_from(at - self.file_len).unwrap_or(usize::MAX);
         match () {
-            () if end <= self.file_len => {
-                let bytes = self.file.get_bytes(offset, length)?;
-                Ok(if self.adds_blocks { in_blocks(&bytes).into() } else { bytes })
+            () if end <= self.file_len && self.adds_blocks => {
+                let length = usize::try_from(length).map_err(io::Error::other)?;
+                in_blocks(self.file.get_read(offset)?, length).map(Bytes::from)
             }
+            () if end <= self.file_len => self.file.get_bytes(offset, length),
             () if offset >= self.file_len && end <= self.len() => {
                 Ok(self.tail.slice(place(offset)..place(end)))
             }

@@ -66,7 +66,7 @@ impl Warehouse {
                 usual_rows: 100_000,
                 most_rows: u64::MAX,
                 cells: 500_000,
-                bytes: if is_doris { 3_600_000 } else { 5_600_000 },
+                bytes: if is_doris { 3 << 20 } else { 9 << 19 },
                 connections: 2,
             },
             // The server's own variable is only a hint, and one packet is the safe size.

@@ -137,7 +137,7 @@ impl Prover<'_> {
             let scanned = select::scan(session, &sql, &mut |record| {
                 match encoder.encode(record, &mut row) {
                     Ok(()) => found.add(types().zip(row.iter()), &mut scratch),
-                    Err(at) => unreadable = Some(at),
+                    Err(at) => unreadable = Some(at.min(self.columns.len() - 1)),
                 }
                 Ok(())
             });
