@@ -25,6 +25,7 @@ mod infer;
 mod load;
 mod loader;
 mod mapping;
+mod naming;
 mod options;
 mod progress;
 mod record;

@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use crate::check::InputSet;
 use crate::doctor::{self, Diagnosis};
+use crate::encode::TableEncoder;
 use crate::error::{Error, Result};
 use crate::infer::Profiles;
 use crate::load::{self, Job};
@@ -83,14 +84,20 @@ impl Loader {
                 let catalog = self.target.catalog();
                 clear::check_aim(sql, &catalog.qualify(name)?, catalog.database())?;
             }
-            if let Some(design) = self.design_if_missing(name, inputs, options)? {
-                // A refused input leaves no table behind.
+            if let Some((design, is_new)) = self.plan_change(name, inputs, options)? {
+                // A refused input leaves no table or column behind.
                 let mut trial = report.clone();
                 self.on_table(design.table.clone(), inputs, options, |set, store| {
                     Job::try_out(set, store, &mut trial).map(drop)
                 })
                 .inspect_err(|_| *report = trial)?;
-                report.note(format!("created the table: {}", self.target.create(&design)?));
+                report.note(match is_new {
+                    true => format!("created the table: {}", self.target.create(&design)?),
+                    false => self
+                        .target
+                        .add_columns(&design)
+                        .map(|()| format!("added columns: {}", design.choices[0]))?,
+                });
             }
             self.on_table(self.describe_target(name)?, inputs, options, |set, store| {
                 load::load(set, store, report)
@@ -124,7 +131,7 @@ impl Loader {
         statements: Option<&mut (dyn Write + Send)>,
     ) -> Result<Report, Failure> {
         self.reporting(&table.into(), inputs, options, |name, report| {
-            let planned = self.design_if_missing(name, inputs, options)?.map(|design| design.table);
+            let planned = self.plan_change(name, inputs, options)?.map(|(design, _)| design.table);
             let exists = planned.is_none();
             let table = planned.map_or_else(|| self.describe_target(name), Ok)?;
             self.on_table(table, inputs, options, |set, store| {
@@ -196,18 +203,31 @@ impl Loader {
     fn design(&self, name: &TableName, inputs: &[Input], options: &Options) -> Result<Design> {
         options.validate()?;
         let has_zone = self.target.features().asked_zone.is_some();
-        self.target.design(name, &Profiles::read(inputs, options, has_zone, &self.hooks)?.draft()?)
+        self.target
+            .design(name, &Profiles::read(inputs, options, None, has_zone, &self.hooks)?.draft()?)
     }
 
-    fn design_if_missing(
+    /// The table as `--create` or `--add-columns` would leave it, and whether it is a new one.
+    fn plan_change(
         &self,
         name: &TableName,
         inputs: &[Input],
         options: &Options,
-    ) -> Result<Option<Design>> {
-        (options.create && self.target.catalog().find(name)?.is_none())
-            .then(|| self.design(name, inputs, options))
-            .transpose()
+    ) -> Result<Option<(Design, bool)>> {
+        if options.create && self.target.catalog().find(name)?.is_none() {
+            return Ok(Some((self.design(name, inputs, options)?, true)));
+        } else if !options.add_columns {
+            return Ok(None);
+        }
+        let features = self.target.features();
+        // These may name the columns to come.
+        let lenient = Options { date_formats: Vec::new(), ..options.clone() };
+        let existing = TableEncoder::new(self.describe_target(name)?, &lenient, features)?;
+        let has_zone = features.asked_zone.is_some();
+        let draft =
+            Profiles::read(inputs, options, Some(&existing), has_zone, &self.hooks)?.draft()?;
+        let design = || Ok((self.target.design_addition(&existing.table, &draft)?, false));
+        (!draft.columns.is_empty()).then(design).transpose()
     }
 
     fn on_table(
@@ -262,7 +282,7 @@ pub fn ddl(
     options: &Options,
 ) -> Result<String> {
     options.validate()?;
-    let draft = Profiles::read(inputs, options, false, &Hooks::default())?.draft()?;
+    let draft = Profiles::read(inputs, options, None, false, &Hooks::default())?.draft()?;
     Ok(target::design(dialect, &table.into(), &draft)?.choices.remove(0))
 }
 

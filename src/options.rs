@@ -36,6 +36,8 @@ pub struct Options {
     pub spaces: Spaces,
     /// A WHATWG encoding name. Default: UTF-8. A byte order mark overrules it.
     pub encoding: Option<String>,
+    /// The sheet of a workbook. Default: the only one with data.
+    pub sheet: Option<String>,
     /// The path to the records inside each JSON document.
     pub json_root: Option<String>,
     /// One path for each field of a JSON record. Default: fields go by key.
@@ -51,6 +53,8 @@ pub struct Options {
     pub decimal_mark: Option<char>,
     /// Each `FORMAT` or `COLUMN=FORMAT`.
     pub date_formats: Vec<String>,
+    /// Characters to drop from both ends of a number, such as a currency sign or a unit.
+    pub strip: String,
     /// Round values that have more digits than their column. Default: refuse them.
     pub round: bool,
     /// How text that is bound for a binary column spells its bytes. Default: it is stored as its
@@ -61,6 +65,9 @@ pub struct Options {
     pub columns: Option<String>,
     /// Leave out fields that match no column. Default: refuse them.
     pub ignore_unknown: bool,
+    /// A field finds only the column of its own name, and a created column gets that name as it
+    /// is. Default: `Order ID` also finds, and makes, `order_id`.
+    pub exact_names: bool,
     /// The `--where` condition. Rows for which it is not true are left out.
     pub filter: Option<String>,
     /// The only partitions that rows may go to. Default: any.
@@ -79,6 +86,10 @@ pub struct Options {
     pub create: bool,
     /// The primary or unique key of a created table.
     pub key: Vec<String>,
+    /// Each `COLUMN=TYPE`, in the server's words, for a column that is created or added.
+    pub types: Vec<String>,
+    /// Add a nullable column for each field that the table lacks.
+    pub add_columns: bool,
     /// What to remove once the input has passed its checks.
     pub clear: Clear,
     /// Make all of the rows visible at once, or none.
@@ -127,6 +138,14 @@ impl Options {
                 self.max_reject_ratio.is_some_and(|ratio| !(0.0..=1.0).contains(&ratio)),
                 "--max-reject-ratio is a number from 0 to 1",
             ),
+            (
+                self.strip.contains(|c: char| c.is_ascii_digit() || "+-.,()".contains(c)),
+                "--strip takes no digit, sign, bracket or decimal mark, since those are part of a number",
+            ),
+            (
+                self.add_columns && self.ignore_unknown,
+                "--add-columns and --ignore-unknown exclude each other",
+            ),
             (self.atomic && self.no_atomic, "--atomic and --no-atomic exclude each other"),
             (self.batch_rows == Some(0), "--batch-rows is at least 1"),
             (
@@ -163,6 +182,9 @@ pub enum Format {
     Csv,
     /// Delimited text with tabs.
     Tsv,
+    /// As `SELECT INTO OUTFILE`, psql's COPY and Hive write text: with backslash escapes, raw
+    /// bytes and no quotes.
+    Escaped,
     /// JSON Lines, one array, or objects one after another.
     Json,
     /// Apache Parquet.
@@ -179,10 +201,11 @@ impl FromStr for Format {
         match name.to_ascii_lowercase().as_str() {
             "csv" => Ok(Self::Csv),
             "tsv" | "tab" => Ok(Self::Tsv),
+            "escaped" => Ok(Self::Escaped),
             "json" | "jsonl" | "ndjson" => Ok(Self::Json),
             "parquet" => Ok(Self::Parquet),
             "orc" => Ok(Self::Orc),
-            _ => Err(Error::usage("the formats are csv, tsv, json, parquet and orc")),
+            _ => Err(Error::usage("the formats are csv, tsv, escaped, json, parquet and orc")),
         }
     }
 }

@@ -28,6 +28,8 @@ pub struct Report {
     pub rejected_rows: u64,
     /// Rows that the filter left out.
     pub unselected_rows: u64,
+    /// Values of accepted rows that were `NA`, `N/A` or `#N/A`, and are NULL.
+    pub null_markers: u64,
     /// Whether the table was compared with every row, so that the next two counts hold.
     pub is_verified: bool,
     /// Rows of the inputs that the table lacks.

@@ -4,7 +4,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-scripts/require.sh cc:gcc mariadbd:mariadb-server initdb:postgresql script:bsdutils setpriv:util-linux
+scripts/require.sh cc:gcc mariadbd:mariadb-server initdb:postgresql script:bsdutils setpriv:util-linux xz:xz-utils
 # The tests mostly wait, so more threads than cores finish sooner.
 export RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}"
 cargo test --locked -- "$@"

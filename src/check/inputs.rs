@@ -55,7 +55,7 @@ impl<'a> InputSet<'a> {
         readings: &[Option<Reading>],
     ) -> Result<(Source<'_>, RowEncoder<'_>)> {
         let input = &self.inputs[index];
-        let source = self.opener.open(input, Some(&self.encoder))?;
+        let source = self.encoder.open(&self.opener, input)?;
         let encoder = RowEncoder::new(&self.encoder, input, &source.layout, readings)?;
         Ok((source, encoder))
     }
@@ -113,7 +113,7 @@ impl<'a> InputSet<'a> {
                 && matches!(encoder.encode(record, &mut cells), Ok(true))
                 && survey.oversized.binary_search(&position).is_err();
             if is_accepted {
-                digest = digest.wrapping_add(record.digest(position));
+                digest = digest.wrapping_add(record.digest(position).wrapping_mul(encoder.salt));
             }
             if next == index.end() && digest != index.digest() {
                 return Err(self.changed(input).into());

@@ -126,6 +126,10 @@ impl InputSet<'_> {
                 _ => {
                     *report = pass.report;
                     complete?;
+                    if report.null_markers > 0 {
+                        let count = report.null_markers;
+                        report.note_guess(format!("NA, N/A and #N/A read as NULL: {count}"));
+                    }
                     if pass.passed_over > 0 {
                         report.note(format!(
                             "title or blank lines passed over: {}",
@@ -223,7 +227,7 @@ impl InputSet<'_> {
             }
             let mut reject = match encoder.encode(record, &mut row).map(|is_selected| is_selected.then(|| size(&row))) {
                 Ok(Some(bytes)) if bytes <= room => {
-                    builder.add(position, record.line, digest, bytes);
+                    builder.add(position, record.line, digest.wrapping_mul(encoder.salt), bytes);
                     if !pass.landmarks.is_trial {
                         digests.reach(position);
                         pass.values.add_text(row.text());
@@ -259,11 +263,8 @@ impl InputSet<'_> {
         pass.passed_over += passed_over;
         let tell = if layout.is_guessed { Report::note_guess } else { Report::note };
         tell(&mut pass.report, format!("read as {}", layout.description));
-        for name in encoder.mapping.unread() {
-            pass.report.note(format!(
-                "the field `{name}` of --columns is not a column, and is not loaded"
-            ));
-        }
+        encoder.mapping.notes().into_iter().for_each(|note| pass.report.note(note));
+        pass.report.null_markers += encoder.null_markers;
         match built.rows() {
             0 if pass.report.rejected_rows > 0 => {}
             0 => pass.report.warnings.push(format!("{input} gave no rows to load")),

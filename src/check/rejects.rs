@@ -136,9 +136,9 @@ impl<'a> RejectFiles<'a> {
 
 impl Output {
     fn add(&mut self, record: &Record<'_>, line_end: &str) -> io::Result<()> {
-        if let (Names::Own(names), []) = (&self.layout.names, record.raw) {
-            let object = as_json(names, record);
-            return if record.fault.is_some() { Ok(()) } else { writeln!(self.file, "{object}") };
+        if record.raw.is_empty() {
+            let json = as_json(&self.layout.names, record);
+            return if record.fault.is_some() { Ok(()) } else { writeln!(self.file, "{json}") };
         }
         if self.needs_line_end {
             self.write(line_end.as_bytes())?;
@@ -164,16 +164,18 @@ impl Output {
 }
 
 /// A record of a source that has no text of its own.
-fn as_json(names: &[String], record: &Record<'_>) -> String {
-    let members = names.iter().zip(record.fields()).map(|(name, field)| {
-        let value = match field.kind {
-            Kind::Null | Kind::Missing => "null".to_owned(),
-            Kind::Exact | Kind::Nested if json::validate(field.text).is_ok() => {
-                field.text.to_owned()
-            }
-            _ => json::string(field.text),
-        };
-        format!("{}:{value}", json::string(name))
+fn as_json(names: &Names, record: &Record<'_>) -> String {
+    let values = record.fields().map(|field| match field.kind {
+        Kind::Null | Kind::Missing => "null".to_owned(),
+        Kind::Exact | Kind::Nested if json::validate(field.text).is_ok() => field.text.to_owned(),
+        _ => json::string(field.text),
     });
+    let (Names::Own(names) | Names::Header(names)) = names else {
+        return format!("[[{}]]", values.collect::<Vec<_>>().join(","));
+    };
+    // A row of a sheet may be longer than its header.
+    let names = names.iter().map(String::as_str).chain(std::iter::repeat(""));
+    let members = names.zip(values).filter(|(name, value)| !name.is_empty() || value != "null");
+    let members = members.map(|(name, value)| format!("{}:{value}", json::string(name)));
     format!("{{{}}}", members.collect::<Vec<_>>().join(","))
 }

@@ -146,6 +146,12 @@ pub(super) enum Command {
         /// The columns of the primary or unique key
         #[arg(long, value_name = "A,B", value_delimiter = ',')]
         key: Vec<String>,
+        /// The type of a column; may be repeated
+        #[arg(long = "type", value_name = "COLUMN=TYPE")]
+        types: Vec<String>,
+        /// Keep names as they are, and do not turn "Order ID" into order_id
+        #[arg(long)]
+        exact_names: bool,
         /// Names for the fields
         #[arg(long, value_name = "LIST")]
         columns: Option<String>,
@@ -168,6 +174,31 @@ pub(super) enum Command {
     },
 }
 
+/// Headings and options that a command shares with others, and that do nothing there. Scripts may
+/// still pass them.
+const IDLE: [(&str, &[&str]); 5] = [
+    ("check", &["Reruns", "connections", "send"]),
+    ("copy", &["Reading"]),
+    ("ddl", &["Reruns"]),
+    ("doctor", &["Reruns"]),
+    ("verify", &["Reruns"]),
+];
+
+/// The command line, whose help shows only what each command has a use for.
+pub(super) fn command() -> clap::Command {
+    IDLE.into_iter().fold(Cli::command(), |cli, (name, idle)| {
+        let hide = |arg: clap::Arg| {
+            let is_idle = [arg.get_help_heading(), arg.get_long()]
+                .iter()
+                .flatten()
+                .any(|it| idle.contains(it));
+            arg.hide(is_idle)
+        };
+        let order = cli.find_subcommand(name).map_or(0, clap::Command::get_display_order);
+        cli.mut_subcommand(name, |command| command.mut_args(hide).display_order(order))
+    })
+}
+
 /// Turns the `mysql` client's `-pSECRET` into `--password=SECRET`. With a space after `-p`,
 /// the next word is a file, and the password is asked for.
 pub(super) fn attach_password(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
@@ -187,13 +218,14 @@ pub(super) fn attach_password(args: impl Iterator<Item = OsString>) -> Vec<OsStr
 /// Messages are written for `load`. This says which of the options that they name the command
 /// at hand lacks.
 pub(super) fn options_lacking(args: &[OsString], advice: &str) -> Option<String> {
-    let cli = Cli::command();
+    let cli = command();
     let (own, load) = (cli.find_subcommand(args.get(1)?)?, cli.find_subcommand("load")?);
     let is_named = |name: &&str| {
         let mut words = advice.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
         words.any(|word| word.strip_prefix("--") == Some(name))
     };
-    let is_lacking = |name: &&str| own.get_arguments().all(|it| it.get_long() != Some(name));
+    let is_lacking =
+        |name: &&str| own.get_arguments().all(|it| it.get_long() != Some(name) || it.is_hide_set());
     let lacking =
         load.get_arguments().filter_map(|it| it.get_long()).filter(is_named).filter(is_lacking);
     let names: Vec<String> = lacking.map(|name| format!("--{name}")).collect();

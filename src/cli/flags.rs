@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
 use rowferry::{Binary, Form, Format, Quote, SslMode};
 
 use super::values;
 
 #[derive(Args)]
 pub(super) struct Files {
-    /// CSV, JSON, Parquet, ORC or logs, also .gz and .zst; - is standard input
+    /// CSV, JSON, workbooks, Parquet, ORC or logs, also compressed, in archives or in folders; - is standard input
     #[arg(required = true, value_name = "FILE")]
     pub(super) paths: Vec<PathBuf>,
     /// The table [default: the file's name without its extension]
@@ -47,7 +47,7 @@ pub(super) struct LoadArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
 pub(super) struct Reading {
-    /// csv, tsv, json, parquet or orc [default: detected]
+    /// csv, tsv, escaped, json, parquet or orc [default: detected]
     #[arg(long)]
     pub(super) format: Option<Format>,
     /// What separates the fields, such as '::', '\t' or '\x01' [default: detected]
@@ -80,6 +80,9 @@ pub(super) struct Reading {
     /// gb18030, windows-1252 or another WHATWG name [default: utf-8]
     #[arg(long, value_name = "NAME")]
     pub(super) encoding: Option<String>,
+    /// The sheet of a workbook [default: the only one with data]
+    #[arg(long, value_name = "NAME")]
+    pub(super) sheet: Option<String>,
     /// Where the records are in each JSON document, such as $.results
     #[arg(long, value_name = "PATH")]
     pub(super) json_root: Option<String>,
@@ -106,6 +109,9 @@ pub(super) struct Values {
     /// A pattern such as %d/%m/%y, or day-first, month-first, epoch, epoch-ms, epoch-us or excel; may be repeated
     #[arg(long = "date-format", value_name = "[COLUMN=]FORMAT")]
     pub(super) date_formats: Vec<String>,
+    /// Drop these characters from the ends of numbers, such as '$%'
+    #[arg(long, value_name = "CHARS")]
+    pub(super) strip: Option<String>,
     /// Round values that have more digits than their column
     #[arg(long)]
     pub(super) round: bool,
@@ -123,6 +129,9 @@ pub(super) struct Mapping {
     /// Leave out fields that match no column
     #[arg(long)]
     pub(super) ignore_unknown: bool,
+    /// Take names as they are: "Order ID" neither finds nor makes order_id
+    #[arg(long)]
+    pub(super) exact_names: bool,
     /// Load only the rows for which this is true
     #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
     pub(super) filter: Option<String>,
@@ -156,11 +165,17 @@ pub(super) enum OnDuplicate {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Writing")]
+#[command(next_help_heading = "Writing", group = ArgGroup::new("shaping").multiple(true))]
 pub(super) struct Writing {
     /// Create the table from the input if it does not exist
-    #[arg(long)]
+    #[arg(long, group = "shaping")]
     pub(super) create: bool,
+    /// Add a nullable column for each field that the table lacks
+    #[arg(long, group = "shaping")]
+    pub(super) add_columns: bool,
+    /// The type of a column that is created or added; may be repeated
+    #[arg(long = "type", value_name = "COLUMN=TYPE", requires = "shaping")]
+    pub(super) types: Vec<String>,
     /// The primary or unique key of the created table
     #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "create")]
     pub(super) key: Vec<String>,

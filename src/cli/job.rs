@@ -54,7 +54,22 @@ pub(super) fn read(path: &Path) -> Result<Job, Error> {
 }
 
 /// Keys that only tune a backend, or say what is found anyway.
-const TUNING: [&str; 9] = [
+const TUNING: [&str; 24] = [
+    "expect",
+    "content-type",
+    "load_dop",
+    "load_stream_per_node",
+    "group_commit",
+    "enable_replicated_storage",
+    "log_rejected_record_num",
+    "transmission_compression_type",
+    "warehouse",
+    "cloud_cluster",
+    "compute_group",
+    "enable_merge_commit",
+    "merge_commit_async",
+    "merge_commit_interval_ms",
+    "merge_commit_parallel",
     "load_mem_limit",
     "exec_mem_limit",
     "send_batch_parallelism",
@@ -66,11 +81,28 @@ const TUNING: [&str; 9] = [
     "compression",
 ];
 
+/// Keys that would change the result in a way that an INSERT cannot, each with what it asks for.
+const REFUSED: [(&str, &str); 12] = [
+    ("delete", "deletes rows"),
+    ("hidden_columns", "fills hidden columns, which delete or order rows"),
+    ("function_column.sequence_col", "chooses a sequence column for one load"),
+    ("negative", "subtracts rows"),
+    ("partial_columns", "updates only some columns"),
+    ("partial_update", "updates only some columns"),
+    ("unique_key_update_mode", "updates only some columns"),
+    ("merge_condition", "updates rows on a condition"),
+    ("two_phase_commit", "leaves the commit to a later request"),
+    ("temporary_partitions", "loads temporary partitions"),
+    ("empty_field_as_null", "turns empty text into NULL"),
+    ("sql", "runs a statement over the stream"),
+];
+
 /// With how many lines Doris passes over: it does not read the names in them.
 fn format(name: &str) -> Result<(Format, u64), Error> {
     match name.to_lowercase().as_str() {
         "csv_with_names" => Ok((Format::Csv, 1)),
         "csv_with_names_and_types" => Ok((Format::Csv, 2)),
+        "hive_text" => Ok((Format::Csv, 0)),
         name => Ok((name.parse()?, 0)),
     }
 }
@@ -91,10 +123,22 @@ fn target(url: &str) -> Result<(Vec<Host>, TableName), &'static str> {
 }
 
 fn parse(text: &str) -> Result<Job, String> {
-    let mut keys = Keys(
-        serde_json::from_str(text)
-            .map_err(|fault| format!("it is not a JSON object (line {})", fault.line()))?,
-    );
+    let written: BTreeMap<String, Value> = serde_json::from_str(text)
+        .map_err(|fault| format!("it is not a JSON object (line {})", fault.line()))?;
+    // They are HTTP headers, whose case means nothing.
+    let mut keys = Keys(BTreeMap::new());
+    for (key, value) in written {
+        if keys.0.insert(key.to_lowercase(), value).is_some() {
+            return Err(format!("the key {key:?} is there twice"));
+        }
+    }
+    for (key, what) in REFUSED {
+        let is_off =
+            |text: &str| ["false", "upsert"].iter().any(|it| it.eq_ignore_ascii_case(text));
+        if keys.text(key).is_some_and(|text| !is_off(&text)) {
+            return Err(format!("`{key}` {what}, which rowferry cannot do"));
+        }
+    }
     let mut connection = ConnectOptions::default();
     let table;
     (connection.hosts, table) = keys.read("url", target)?.ok_or("`url` is missing")?;
@@ -106,6 +150,11 @@ fn parse(text: &str) -> Result<Job, String> {
     );
     connection.timeout = keys.read("timeout", values::duration)?.unwrap_or(connection.timeout);
 
+    let is_hive = keys
+        .0
+        .get("format")
+        .and_then(Value::as_str)
+        .is_some_and(|it| it.eq_ignore_ascii_case("hive_text"));
     let (format, header_lines) = keys.read("format", format)?.unwrap_or((Format::Csv, 0));
     let skipped = keys.read("skip_header", str::parse)?.or(keys.read("skip_lines", str::parse)?);
     let line_delimiter = keys
@@ -114,7 +163,8 @@ fn parse(text: &str) -> Result<Job, String> {
     let options = Options {
         format: Some(format),
         delimiter: Some(
-            keys.read("column_separator", values::delimiter)?.unwrap_or_else(|| "\t".to_owned()),
+            keys.read("column_separator", values::delimiter)?
+                .unwrap_or_else(|| if is_hive { "\u{1}" } else { "\t" }.to_owned()),
         ),
         // Stream Load's default, but without leaving the CR of a CRLF in the last field.
         line_delimiter: line_delimiter.filter(|delimiter| delimiter != "\n"),
@@ -132,6 +182,7 @@ fn parse(text: &str) -> Result<Job, String> {
             .unwrap_or_default(),
         columns: keys.text("columns"),
         ignore_unknown: true,
+        exact_names: true,
         filter: keys.text("where"),
         partitions: values::names(keys.text("partitions").unwrap_or_default().split(',')),
         max_reject_ratio: keys.read("max_filter_ratio", str::parse)?,
@@ -151,6 +202,8 @@ fn parse(text: &str) -> Result<Job, String> {
         keys.switch(key)?;
     }
     TUNING.into_iter().for_each(|key| drop(keys.text(key)));
+    // It only tunes the partial updates that are refused above.
+    keys.text("partial_update_mode");
     if keys.text("merge_type").is_some_and(|kind| !kind.eq_ignore_ascii_case("append")) {
         return Err("`merge_type` deletes rows, which rowferry cannot do".into());
     }

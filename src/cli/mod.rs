@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Parser};
+use clap::FromArgMatches;
 use rowferry::{
     ConnectOptions, Consent, Error, Failure, Input, Loader, Options, Query, Report, TableName,
     Verdict,
@@ -43,10 +43,12 @@ pub(crate) fn run(args: impl Iterator<Item = OsString>) -> u8 {
     if args.len() == 2 && args[1] == "-h" {
         args[1] = "--help".into();
     }
-    let command = match Cli::try_parse_from(&args) {
-        Ok(cli) => cli.command,
-        Err(refusal) => return refuse(&refusal, &args),
-    };
+    let command =
+        match args::command().try_get_matches_from(&args).and_then(|it| Cli::from_arg_matches(&it))
+        {
+            Ok(cli) => cli.command,
+            Err(refusal) => return refuse(&refusal, &args),
+        };
     let console = Arc::new(Console::new(output_of(&command)));
     let is_about_rows = !matches!(command, Command::Doctor { .. });
     let Err(error) = execute(command, &console) else { return 0 };
@@ -148,13 +150,13 @@ impl Link {
     }
 }
 
-fn open(path: &Path) -> Result<Input, Error> {
+fn open(path: &Path) -> Result<Vec<Input>, Error> {
     match path.to_str() {
-        Some("-") => Input::reader("stdin", io::stdin().lock()),
+        Some("-") => Input::reader("stdin", io::stdin().lock())?.unpack(),
         Some(text) if text.contains("://") && !path.exists() => Err(Error::Usage(
             "a URL is not a file; name the server with --url, or pipe the data into -".into(),
         )),
-        _ => Input::file(path),
+        _ => Input::files(path),
     }
 }
 
@@ -164,6 +166,7 @@ fn open_all(files: &Files) -> Result<(TableName, Vec<Input>), Error> {
         return Err(Error::Usage("standard input can be read once, and needs --table".into()));
     }
     let inputs = files.paths.iter().map(|path| open(path)).collect::<Result<Vec<_>, _>>()?;
+    let inputs: Vec<Input> = inputs.into_iter().flatten().collect();
     let table = match &files.table {
         Some(table) => table.as_str().into(),
         None if inputs.iter().all(|input| input.stem() == inputs[0].stem()) => {
@@ -250,8 +253,8 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
             let options = options::with_values(Options { encoding, ..options }, &values);
             let options =
                 options::with_reruns(options::with_sending(options, &sending, &common), &reruns);
-            let (input, link) = (open(&file)?, Link::open(&common, Some(connection), console)?);
-            conclude(console, &[link.guarded()?.load(table, &[input], &options)?], summary::loaded)
+            let (inputs, link) = (open(&file)?, Link::open(&common, Some(connection), console)?);
+            conclude(console, &[link.guarded()?.load(table, &inputs, &options)?], summary::loaded)
         }
         Command::Seed {
             folder,
@@ -292,9 +295,21 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
                 summary::status_text(table.as_deref(), &loads)
             })
         }
-        Command::Ddl { files, dialect, key, columns, reading, values, common } => {
+        Command::Ddl {
+            files,
+            dialect,
+            key,
+            types,
+            exact_names,
+            columns,
+            reading,
+            values,
+            common,
+        } => {
             let options = Options {
                 key: values::names(key),
+                types,
+                exact_names,
                 columns,
                 ..options::of_reading(&reading, &values)?
             };
@@ -324,7 +339,7 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "rowferry", &mut script);
+            clap_complete::generate(shell, &mut args::command(), "rowferry", &mut script);
             show(&String::from_utf8_lossy(&script))
         }
     }

@@ -11,6 +11,7 @@ pub(super) fn with_values(options: Options, values: &Values) -> Options {
         nulls: values.nulls.clone(),
         decimal_mark: values.decimal_mark,
         date_formats: values.date_formats.clone(),
+        strip: values.strip.clone().unwrap_or_default(),
         round: values.round,
         binary: values.binary,
         ..options
@@ -32,6 +33,7 @@ pub(super) fn of_reading(reading: &Reading, values: &Values) -> Result<Options> 
             _ => Spaces::Detect,
         },
         encoding: reading.encoding.clone(),
+        sheet: reading.sheet.clone(),
         json_root: reading.json_root.clone(),
         json_paths: reading
             .json_paths
@@ -79,6 +81,7 @@ pub(super) fn of_rows(rows: &RowArgs, on_duplicate: flags::OnDuplicate) -> Resul
     Ok(Options {
         columns: mapping.columns.clone(),
         ignore_unknown: mapping.ignore_unknown,
+        exact_names: mapping.exact_names,
         filter: mapping.filter.clone(),
         partitions: values::names(&mapping.partitions),
         file_column: mapping.file_column.clone(),
@@ -108,6 +111,8 @@ pub(super) fn of_load(load: &LoadArgs, query: Option<&str>) -> Result<Options> {
     let options = Options {
         create: writing.create,
         key: values::names(&writing.key),
+        types: writing.types.clone(),
+        add_columns: writing.add_columns,
         clear: match &writing.clear {
             Some(sql) => Clear::Statement { sql: sql.clone(), params: writing.params.clone() },
             None if writing.truncate => Clear::Truncate,

@@ -133,6 +133,7 @@ pub(super) fn as_json(reports: &[Report], outcome: Result<&str, &str>) -> Value 
         "NumberFilteredRows": sum(|report| report.rejected_rows),
         "NumberUnselectedRows": sum(|report| report.unselected_rows),
         "NumberSkippedRows": sum(|report| report.skipped_rows),
+        "NumberNullMarkers": sum(|report| report.null_markers),
         "LoadBytes": sum(|report| report.bytes),
         "LoadTimeMs": sum(|report| u64::try_from(report.elapsed.as_millis()).unwrap_or(u64::MAX)),
         "Batches": sum(|report| report.batches),

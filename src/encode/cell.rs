@@ -4,8 +4,8 @@ use super::{CellKind, Rules};
 use crate::record::{Field, Kind};
 use crate::schema::{Column, Type};
 use crate::value::date_format::DateFormat;
-use crate::value::json;
 use crate::value::spelling::{Reading, Spelling};
+use crate::value::{self, json, number};
 
 /// Why a value was refused. It reads on from the value: `"1.239" has 3 decimal places`.
 pub(super) type Checked = Result<(), String>;
@@ -17,6 +17,8 @@ pub(super) struct Encoder<'a> {
     pub(super) semicolons: bool,
     /// The source tells bytes from text, so no text in it is a way to write bytes.
     pub(super) is_typed: bool,
+    /// The column is a BIT, and the source writes its bytes.
+    pub(super) has_raw_bits: bool,
     pub(super) spelling: Spelling,
     pub(super) scratch: String,
     is_text: bool,
@@ -61,6 +63,7 @@ impl<'a> Encoder<'a> {
             date_format,
             semicolons,
             is_typed: false,
+            has_raw_bits: false,
             spelling,
             scratch: String::new(),
             is_text: column.ty.is_text(),
@@ -84,8 +87,12 @@ impl<'a> Encoder<'a> {
                 return false;
             }
             // In lower case it is a JSON document.
-            Type::Json { .. } | Type::Variant { .. } => text == "NULL",
-            _ => text.eq_ignore_ascii_case("null"),
+            Type::Json { .. } | Type::Variant { .. } => {
+                text == "NULL" || value::is_null_marker(text)
+            }
+            // Among words, NA may be one that the column lacks.
+            Type::Enum(_) => text.eq_ignore_ascii_case("null"),
+            _ => text.eq_ignore_ascii_case("null") || value::is_null_marker(text),
         };
         spells_null
             || text.is_empty()
@@ -101,6 +108,10 @@ impl<'a> Encoder<'a> {
                 .ok_or("is missing, and the column is NOT NULL without a default")?;
             out.push_str(cell.text);
             Ok(cell.kind)
+        } else if self.has_raw_bits
+            && let Some(digits) = self.raw_bits(field)?
+        {
+            self.value(&column.ty, Field::new(&digits, Kind::Exact), out).map(|()| CellKind::Value)
         } else if !self.is_null(field) {
             self.value(&column.ty, field, out).map(|()| CellKind::Value)
         } else if column.auto_increment {
@@ -118,7 +129,11 @@ impl<'a> Encoder<'a> {
         if field.kind == Kind::Bytes && !matches!(ty, Type::Binary { .. }) {
             return Err("(in hexadecimal) is not text; it needs a binary column".into());
         }
-        let bare = || Field::new(trimmed(field.text), field.kind);
+        let strips = !self.rules.strip.is_empty() && ty.is_number() && field.kind != Kind::Exact;
+        let stripped =
+            strips.then(|| number::stripped(field.text.trim(), &self.rules.strip)).flatten();
+        let bare =
+            || Field::new(stripped.as_deref().unwrap_or_else(|| trimmed(field.text)), field.kind);
         match ty {
             Type::Text(text) => super::text::text(text, field, out),
             Type::Integer { min, max, boolean } => self.integer(*min..=*max, *boolean, bare(), out),
@@ -145,6 +160,14 @@ impl<'a> Encoder<'a> {
                 if self.is_typed && let Some(text) = json::with_quoted_keys(field.text) =>
             {
                 self.value(ty, Field::new(&text, field.kind), out)
+            }
+            Type::Array(_) | Type::Map(..) | Type::Struct(_)
+                if field.kind != Kind::Nested && json::validate(field.text).is_err() =>
+            {
+                let text = super::printed::as_json(ty, field.text).ok_or(
+                    "is neither JSON nor a value of this type as Doris and StarRocks write one; text with a backslash or a quote inside must be JSON",
+                )?;
+                self.value(ty, Field::new(&text, Kind::Nested), out)
             }
             Type::Json { .. } | Type::Variant { .. } => self.document(ty, field, out),
             Type::Array(element) => self.array(element, field.text, out),

@@ -1,12 +1,14 @@
 //! The fields of a computed column's expression. The server reads them by its own rules, so a
 //! field goes only in a form that means to the server what it means in the input.
 
+use bigdecimal::BigDecimal;
+
 use super::cell::is_null_text;
 use super::{Rules, Term};
 use crate::error::shown;
 use crate::mapping::Part;
 use crate::record::{Field, Kind};
-use crate::value::number::{self, Locale};
+use crate::value::number::{self, Locale, Number};
 use crate::value::spelling::Spelling;
 
 /// These take a date as the text that it is.
@@ -58,19 +60,35 @@ fn starts_with_day_or_month(text: &str) -> bool {
     parts.len() == 3 && parts[0].len() <= 2 && parts.iter().all(is_digits)
 }
 
-/// Arithmetic on a quoted number is done in doubles, so one that is too long for that goes bare.
-fn write_operand(field: Field<'_>, rules: &Rules, out: &mut String) {
+/// A field's plain digits, if it is a number as the server or `--decimal-mark` reads them.
+fn plain_digits(field: Field<'_>, rules: &Rules) -> Option<String> {
     let told = rules.decimal_mark.filter(|_| field.kind != Kind::Exact);
     let (mut spelling, mut scratch) = (Spelling::new(told), String::new());
     spelling.is_told = told.is_some();
     let locale = Locale { semicolons: false, whole_numbers: false };
     let read = number::read(field.text.trim(), locale, &mut spelling, &mut scratch).ok();
     let read = read.filter(|(_, text)| told.is_some() || *text == field.text.trim());
-    let Some((number, _)) = read.filter(|(number, _)| number.whole_digits() <= 38) else {
-        return Term::Text(field.text).write(out);
-    };
+    let (number, _) =
+        read.filter(|(it, _)| it.whole_digits() <= 38 && it.decimal_places() <= 400)?;
     let mut digits = String::new();
     number.write(&mut digits);
+    Some(digits)
+}
+
+/// For arithmetic on the client. `None` is NULL.
+pub(super) fn operand(field: Field<'_>, rules: &Rules) -> Result<Option<BigDecimal>, String> {
+    if field.kind == Kind::Missing || is_null_text(field, rules) {
+        return Ok(None);
+    }
+    let number = plain_digits(field, rules).and_then(|digits| digits.parse().ok());
+    number.map(Some).ok_or_else(|| format!("{} is not a number to compute with", shown(field.text)))
+}
+
+/// Arithmetic on a quoted number is done in doubles, so one that is too long for that goes bare.
+fn write_operand(field: Field<'_>, rules: &Rules, out: &mut String) {
+    let told = rules.decimal_mark.filter(|_| field.kind != Kind::Exact);
+    let digits = plain_digits(field, rules).unwrap_or_default();
+    let Some(number) = Number::parse(&digits) else { return Term::Text(field.text).write(out) };
     if !digits.parse::<f64>().is_ok_and(|float| number.survives_as(float)) {
         Term::Sql(&format!("({digits})")).write(out);
     } else {

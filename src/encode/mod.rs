@@ -6,6 +6,7 @@ mod expression;
 pub(crate) mod identity;
 mod nested;
 mod number;
+mod printed;
 mod record;
 mod row;
 mod stored;
@@ -24,7 +25,7 @@ use crate::mapping::Mapper;
 use crate::options::{Binary, Options};
 use crate::record::Field;
 use crate::schema::{Column, Fill, Table, fold};
-use crate::source::Expected;
+use crate::source::{Expected, Input, Names, Opener, Source};
 use crate::target::{Features, ValueLimits};
 use crate::value::date_format::DateFormat;
 use crate::value::number::Number;
@@ -34,6 +35,7 @@ use crate::value::spelling::Reading;
 pub(crate) struct Rules {
     nulls: Vec<String>,
     round: bool,
+    strip: String,
     decimal_mark: Option<Reading>,
     binary: Option<Binary>,
     date_formats: Vec<DateFormat>,
@@ -44,7 +46,7 @@ pub(crate) struct Rules {
     session_zone: Option<TimeZone>,
     limits: ValueLimits,
     /// The options that could change a value which is accepted either way. Receipts depend on
-    /// this text. `--round` and `--where` only change which records are accepted.
+    /// this text. `--round`, `--strip` and `--where` only change which records are accepted.
     fingerprint: String,
 }
 
@@ -69,8 +71,10 @@ pub(crate) struct TableEncoder {
 impl TableEncoder {
     pub(crate) fn new(table: Table, options: &Options, server: &Features) -> Result<Self> {
         let asked_zone = server.asked_zone.as_ref();
-        let date_formats = DateFormat::parse_all(&options.date_formats)?;
-        for name in date_formats.iter().filter_map(|format| format.column.as_deref()) {
+        let mapper = Mapper::new(options, &table)?;
+        let mut date_formats = DateFormat::parse_all(&options.date_formats)?;
+        for name in date_formats.iter_mut().filter_map(|format| format.column.as_mut()) {
+            *name = mapper.finder.find(name).map_err(Error::usage)?.unwrap_or_else(|| fold(name));
             if table.column_named(name).is_none() {
                 let nearest =
                     suggestion(name, table.columns.iter().map(|column| column.name.as_str()));
@@ -87,6 +91,7 @@ impl TableEncoder {
         let rules = Rules {
             nulls: options.nulls.clone(),
             round: options.round,
+            strip: options.strip.clone(),
             decimal_mark: options.decimal_mark.map(Reading::of_mark),
             binary: options.binary,
             date_formats,
@@ -107,28 +112,49 @@ impl TableEncoder {
                     Some(Binary::Text) | None => "",
                 },
         };
-        Ok(Self { mapper: Mapper::new(options, &table)?, table, rules })
+        Ok(Self { mapper, table, rules })
+    }
+
+    /// A file without a header may or may not hold the columns that its folders give.
+    pub(crate) fn open<'s>(&self, opener: &'s Opener<'_>, input: &'s Input) -> Result<Source<'s>> {
+        let open = |positions| opener.open(input, Some(&Expectation { encoder: self, positions }));
+        if let Some(fewer) = &self.mapper.positions_beside_folders(input)
+            && let Ok(source) = open(fewer)
+            && (source.layout.names != Names::Positions || source.layout.first_width == fewer.len())
+        {
+            return Ok(source);
+        }
+        opener.open(input, Some(&Expectation { encoder: self, positions: &self.mapper.positions }))
+    }
+
+    /// The column that a field of this name goes to.
+    pub(crate) fn column_for(&self, name: &str) -> Option<&Column> {
+        let found = self.mapper.finder.find(name).ok().flatten().unwrap_or_else(|| fold(name));
+        self.table.column_named(&found).map(|index| &self.table.columns[index])
     }
 }
 
-impl Expected for TableEncoder {
+struct Expectation<'a> {
+    encoder: &'a TableEncoder,
+    positions: &'a [String],
+}
+
+impl Expected for Expectation<'_> {
     fn positions(&self) -> &[String] {
-        &self.mapper.positions
+        self.positions
     }
 
     fn knows(&self, name: &str) -> bool {
-        let name = fold(name);
-        self.table.column_named(&name).is_some() || self.mapper.uses(&name, &self.table)
+        let TableEncoder { mapper, table, .. } = self.encoder;
+        self.encoder.column_for(name).is_some() || mapper.uses(&fold(name), table)
     }
 
     fn fits(&self, name: &str, field: Field<'_>) -> Option<bool> {
         let text = field.text.trim();
-        let Some(column) =
-            self.table.column_named(&fold(name)).map(|index| &self.table.columns[index])
-        else {
+        let Some(column) = self.encoder.column_for(name) else {
             return Number::parse(text).map(|_| true);
         };
-        let mut encoder = Encoder::new(column, &self.rules, false, None);
+        let mut encoder = Encoder::new(column, &self.encoder.rules, false, None);
         if column.ty.is_text() || encoder.is_null(field) {
             return None;
         }

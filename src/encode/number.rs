@@ -3,9 +3,10 @@
 use std::fmt::Write;
 use std::ops::RangeInclusive;
 
-use super::cell::{Checked, Encoder};
+use super::cell::{Checked, Encoder, is_null_text};
+use crate::options::Binary;
 use crate::record::{Field, Kind};
-use crate::schema::Digits;
+use crate::schema::{Digits, Type};
 use crate::value;
 use crate::value::number::{self, Locale, Number};
 use crate::value::spelling::Reading;
@@ -178,6 +179,28 @@ impl Encoder<'_> {
             format!("is out of range: the column holds {} to {}", range.start(), range.end())
         })?;
         written(out, |out| _ = write!(out, "{value}"))
+    }
+
+    /// The number that a field's bytes are, if it has as many as the column.
+    pub(super) fn raw_bits(&self, field: Field<'_>) -> Result<Option<String>, String> {
+        let Type::Integer { max, .. } = self.column.ty else { return Ok(None) };
+        let bytes = match field.kind {
+            Kind::Bytes => hex::decode(field.text).unwrap_or_default(),
+            _ => field.text.into(),
+        };
+        let is_spelt = bytes
+            .iter()
+            .all(|byte| byte.is_ascii_digit() || (max == 1 && byte.is_ascii_alphabetic()));
+        let is_whole = bytes.len() == max.ilog2() as usize / 8 + 1;
+        if is_null_text(field, self.rules) || (is_spelt && (max == 1 || !is_whole)) {
+            return Ok(None);
+        } else if !is_whole {
+            return Err("is not as long as the column; a server does not escape a BIT, so export it as a number".into());
+        }
+        if bytes.iter().all(u8::is_ascii_digit) && self.rules.binary != Some(Binary::Text) {
+            return Err("may be a number, or the raw bytes of one; pass --binary text if SELECT INTO OUTFILE wrote it".into());
+        }
+        Ok(Some(bytes.iter().fold(0, |sum, byte| sum << 8 | u128::from(*byte)).to_string()))
     }
 
     /// A server would read 24 as 2024.

@@ -9,11 +9,12 @@ use super::row::MAX_TEXT_BYTES;
 use super::{CellKind, Cells, TableEncoder, expression};
 use crate::error::{Result, shown};
 use crate::mapping::filter::Value;
-use crate::mapping::{Mapping, Origin, Part};
+use crate::mapping::{Mapping, Origin, Part, Tested};
 use crate::record::{Field, Kind, Record};
 use crate::report::Reject;
 use crate::schema::{Column, Type};
 use crate::source::{Input, Layout, Names, Printing};
+use crate::value;
 use crate::value::number::Number;
 use crate::value::spelling::{Reading, Spelling};
 
@@ -29,6 +30,10 @@ pub(crate) struct RowEncoder<'a> {
     pub(crate) supplied: Vec<bool>,
     /// A hash of the target columns and the options that shape values.
     pub(crate) shape: u32,
+    /// What each record's digest is multiplied by. Equal files of two partitions hold other rows.
+    pub(crate) salt: u64,
+    /// How many values of accepted records were a marker such as `NA`.
+    pub(crate) null_markers: u64,
     /// How many records it has been given.
     records: u64,
 }
@@ -66,19 +71,20 @@ impl<'a> RowEncoder<'a> {
     /// `settled` has the readings of an earlier pass, by column, or is empty.
     pub(crate) fn new(
         shared: &'a TableEncoder,
-        input: &Input,
+        input: &'a Input,
         layout: &Layout,
         settled: &[Option<Reading>],
     ) -> Result<Self> {
         let table = &shared.table;
         let mut mapping = shared
             .mapper
-            .resolve(&layout.names, table)
+            .resolve(input, layout, table)
             .map_err(|reason| input.fault(layout.line, reason))?;
-        let encoder = |(index, column)| {
+        let encoder = |(index, column): (usize, &'a Column)| {
             let settled = settled.get(index).copied().flatten();
             let mut encoder = Encoder::new(column, &shared.rules, layout.semicolons, settled);
             encoder.is_typed = layout.is_typed;
+            encoder.has_raw_bits = layout.has_raw_bits && column.declared.starts_with("bit(");
             encoder
         };
         let mut targets: Vec<String> = Vec::new();
@@ -106,6 +112,10 @@ impl<'a> RowEncoder<'a> {
                 }
             });
         }
+        let folder = |(name, value): (&str, Field<'_>)| {
+            format!("{name}\0{}{}\0", value.kind as u8, value.text)
+        };
+        let folders: String = mapping.folder_values().map(folder).collect();
         targets.sort();
         // The path says where a row came from, not what it is, so it is no part of the shape.
         if let Some(column) = shared.mapper.file_column {
@@ -122,6 +132,8 @@ impl<'a> RowEncoder<'a> {
                 format!("{}\u{2}{}", targets.join("\u{1}"), shared.rules.fingerprint).as_bytes(),
             ) >> 32) as u32,
             mapping,
+            salt: if folders.is_empty() { 1 } else { xxh3_64(folders.as_bytes()) | 1 },
+            null_markers: 0,
             records: 0,
         })
     }
@@ -157,6 +169,7 @@ impl<'a> RowEncoder<'a> {
             return Ok(false);
         }
         row.clear();
+        let mut null_markers = 0;
         for &index in &self.columns {
             let encoder = &mut self.encoders[index];
             // The hints spare every cell an indirect jump.
@@ -195,21 +208,31 @@ impl<'a> RowEncoder<'a> {
             let kind = encoder
                 .write(field, &mut row.text)
                 .map_err(|reason| refusal(encoder.column, field, reason))?;
+            if kind != CellKind::Value {
+                null_markers += u64::from(value::is_null_marker(field.text.trim()));
+            }
             row.end_cell(kind);
         }
         if row.text.len() > MAX_TEXT_BYTES {
             return Err(Reject::of_row("takes more than the limit of 256 MiB as SQL"));
         }
+        self.null_markers += null_markers;
         Ok(true)
     }
 
     /// A field as the filter sees it: read by its column's type, where it has a column.
     fn tested_value(&mut self, record: &Record<'_>, name: usize) -> Result<Value, Box<Reject>> {
-        let (column, origin) = &self.mapping.tested[name];
+        let Tested { column, origin, arithmetic } = &self.mapping.tested[name];
+        let operand =
+            |slot| expression::operand(self.mapping.field(record, slot), &self.shared.rules);
+        let computed = arithmetic.as_ref().map(|it| it.value(&operand)).transpose();
+        let computed = computed.map_err(Reject::of_row)?.flatten().map(|it| it.to_plain_string());
         let field = match origin {
             Origin::Field(slot) => self.mapping.field(record, *slot),
             Origin::Constant(text, kind) => Field::new(text, *kind),
-            Origin::Absent | Origin::Computed(_) => Field::MISSING,
+            Origin::Absent | Origin::Computed(_) => {
+                computed.as_deref().map_or(Field::MISSING, |text| Field::new(text, Kind::Exact))
+            }
         };
         let encoder = column.map(|index| &mut self.encoders[index]);
         if field.kind == Kind::Missing

@@ -12,6 +12,7 @@ use crate::target::ValueLimits;
 static AS_PRINTED: Rules = Rules {
     nulls: Vec::new(),
     round: true,
+    strip: String::new(),
     decimal_mark: None,
     binary: Some(Binary::Text),
     date_formats: Vec::new(),

@@ -1,12 +1,15 @@
 //! What all of a column's values have in common: the narrowest type that loses none of them.
 
+use std::net::IpAddr;
+
 use super::{DraftColumn, Inferred, Numbers};
 use crate::options::Options;
 use crate::record::{Field, Kind};
-use crate::value::date;
+use crate::source::Declared;
 use crate::value::date_format::DateFormat;
 use crate::value::number::{self, Locale, Number};
 use crate::value::spelling::{Reading, Spelling, Verdict};
+use crate::value::{self, date};
 
 #[derive(Default)]
 struct Dates {
@@ -23,13 +26,14 @@ pub(super) struct Context<'a> {
     pub(super) is_typed: bool,
     /// The user has said what to convert offsets to.
     pub(super) has_zone: bool,
-    /// For each field of a query, what its type says of its text.
-    pub(super) kinds: &'a [Option<Kind>],
 }
 
 /// Each `Option` and flag is a type that is still possible.
 pub(super) struct Profile {
     name: String,
+    given: String,
+    /// What the inputs so far have agreed on, once there has been one.
+    declared: Option<Option<Declared>>,
     date_format: Option<DateFormat>,
     has_values: bool,
     has_bytes: bool,
@@ -39,14 +43,24 @@ pub(super) struct Profile {
     nested: bool,
     numbers: Option<Numbers>,
     dates: Option<Dates>,
+    /// The digits of a second in its times of day.
+    times: Option<u8>,
     number_spelling: Spelling,
     date_spelling: Spelling,
 }
 
 impl Profile {
-    pub(super) fn new(name: &str, date_format: Option<&DateFormat>, options: &Options) -> Self {
+    pub(super) fn new(
+        name: &str,
+        given: &str,
+        date_format: Option<&DateFormat>,
+        options: &Options,
+    ) -> Self {
         Self {
             name: name.trim().to_owned(),
+            given: given.trim().to_owned(),
+            declared: None,
+            times: Some(0),
             date_format: date_format.cloned(),
             has_values: false,
             has_bytes: false,
@@ -63,6 +77,15 @@ impl Profile {
         }
     }
 
+    pub(super) fn declare(&mut self, declared: Option<Declared>) {
+        self.declared = Some(self.declared.map_or(declared, |earlier| earlier?.widened(declared?)));
+    }
+
+    /// It has neither a name nor a value.
+    pub(super) fn is_spare(&self) -> bool {
+        self.given.is_empty() && self.bytes == 0
+    }
+
     pub(super) fn add(&mut self, field: Field<'_>, context: Context<'_>) {
         let Field { text, kind } = field;
         let is_marker = matches!(kind, Kind::Plain | Kind::Exact)
@@ -73,16 +96,20 @@ impl Profile {
         self.has_bytes |= kind == Kind::Bytes;
         self.bytes = self.bytes.max(text.len() as u64 / if kind == Kind::Bytes { 2 } else { 1 });
         self.chars = self.chars.max(text.chars().count() as u64);
+        let is_cell = kind == Kind::Exact
+            || kind == Kind::Plain
+            || (kind == Kind::Quoted && !context.is_typed);
+        let text = text.trim();
+        let field = Field::new(text, kind);
         // In any column but text, these will be read as NULL.
-        if kind == Kind::Plain && matches!(text, "" | "NULL")
-            || (kind == Kind::Quoted && text.is_empty() && !context.is_typed)
+        if is_cell
+            && (text.is_empty() || text.eq_ignore_ascii_case("null") || value::is_null_marker(text))
         {
             return;
         }
         self.has_values = true;
-        let is_cell = kind == Kind::Exact
-            || kind == Kind::Plain
-            || (kind == Kind::Quoted && !context.is_typed);
+        self.times =
+            self.times.filter(|_| is_cell).and_then(|most| Some(time_of_day(text)?.max(most)));
         self.nested &= kind == Kind::Nested;
         self.boolean &=
             is_cell && ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(text));
@@ -97,36 +124,22 @@ impl Profile {
     }
 
     fn add_number(&mut self, field: Field<'_>, context: Context<'_>) -> Option<()> {
-        let (text, mut scratch) = (field.text, String::new());
-        // 007, +4412 and 12E3 are codes, and would not read back as they were written.
-        let unsigned = text.strip_prefix('-').unwrap_or(text);
-        let is_code = match unsigned.as_bytes() {
-            [b'0', b'0'..=b'9', ..] => true,
-            [b'0'..=b'9', ..] => {
-                field.kind != Kind::Exact
-                    && unsigned.contains(['e', 'E'])
-                    && !unsigned.contains(['.', ',', '-', '+'])
+        let strip = Some(&context.options.strip).filter(|it| !it.is_empty());
+        let stripped = strip.and_then(|strip| number::stripped(field.text, strip));
+        let (text, mut scratch) = (stripped.as_deref().unwrap_or(field.text), String::new());
+        let (number, plain) = match field.kind {
+            Kind::Exact => (Number::parse(text)?, text),
+            _ if is_code(text) => return None,
+            _ => {
+                let locale = Locale { semicolons: context.semicolons, whole_numbers: false };
+                number::read(text, locale, &mut self.number_spelling, &mut scratch).ok()?
             }
-            _ => true,
         };
-        let is_local = field.kind != Kind::Exact
-            && (context.semicolons || context.options.decimal_mark.is_some());
-        let (number, plain) = match is_local {
-            _ if is_code
-                || !text.ends_with(|c: char| c.is_ascii_digit())
-                || (text.contains(' ') && !text.contains([',', '.'])) =>
-            {
-                return None;
-            }
-            true => number::read(
-                text,
-                Locale { semicolons: context.semicolons, whole_numbers: false },
-                &mut self.number_spelling,
-                &mut scratch,
-            )
-            .ok()?,
-            false => (Number::parse(text)?, text),
-        };
+        // Only where it is usual is `1,5` a number, and not a list.
+        let may_have_comma = context.semicolons || context.options.decimal_mark.is_some();
+        if self.number_spelling.reading() == Some(Reading::DecimalComma) && !may_have_comma {
+            return None;
+        }
         let numbers = self.numbers.as_mut().filter(|_| {
             !(number.negative
                 && number.is_zero()
@@ -140,8 +153,9 @@ impl Profile {
             .map_or(0, |(_, fraction)| fraction.len());
         numbers.has_exponent |= has_exponent;
         numbers.whole_digits = numbers.whole_digits.max(number.whole_digits());
-        numbers.places =
-            numbers.places.max(number.decimal_places()).max(written_places.try_into().ok()?);
+        let places = number.decimal_places().max(written_places.try_into().ok()?);
+        numbers.places = numbers.places.max(places);
+        numbers.fewest_places = Some(numbers.fewest_places.map_or(places, |it| it.min(places)));
         numbers.magnitude = numbers.magnitude.max(
             number.to_integer().map_or(i128::MAX, |value| if value < 0 { !value } else { value }),
         );
@@ -186,16 +200,56 @@ impl Profile {
     }
 
     pub(super) fn draft(&self) -> DraftColumn {
-        let inferred = match (&self.numbers, &self.dates) {
+        let inferred = match (&self.numbers, &self.dates, self.times) {
             _ if self.has_bytes || !self.has_values => Inferred::Text,
             _ if self.nested => Inferred::Json,
             _ if self.boolean => Inferred::Boolean,
-            (Some(numbers), _) => Inferred::Number(numbers.clone()),
-            (_, Some(Dates { has_time: false, .. })) => Inferred::Date,
-            (_, Some(Dates { precision, .. })) => Inferred::DateTime { precision: *precision },
-            (None, None) => Inferred::Text,
+            (Some(numbers), ..) => Inferred::Number(numbers.clone()),
+            (_, Some(Dates { has_time: false, .. }), _) => Inferred::Date,
+            (_, Some(Dates { precision, .. }), _) => Inferred::DateTime { precision: *precision },
+            (.., Some(precision)) => Inferred::Time { precision },
+            (None, None, None) => Inferred::Text,
+        };
+        // No column keeps nanoseconds, or a date that is none, so text does.
+        let holds_all = |declared: &Declared| match declared {
+            Declared::Date | Declared::DateTime { .. } => self.dates.is_some(),
+            Declared::Time { precision } => *precision <= 6 || self.times.is_some(),
+            _ => true,
         };
         let Self { bytes, chars, has_bytes, .. } = *self;
-        DraftColumn { name: self.name.clone(), inferred, bytes, chars, has_bytes }
+        DraftColumn {
+            name: self.name.clone(),
+            given: self.given.clone(),
+            told: None,
+            declared: self.declared.flatten().filter(holds_all),
+            inferred,
+            bytes,
+            chars,
+            has_bytes,
+        }
     }
+}
+
+/// 007, +4412, 12E3, 555 123 and addresses would not read back as they were written.
+fn is_code(text: &str) -> bool {
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let starts_oddly = match unsigned.as_bytes() {
+        [b'0', b'0'..=b'9', ..] => true,
+        [b'0'..=b'9' | b'.', ..] => {
+            unsigned.contains(['e', 'E']) && !unsigned.contains(['.', ',', '-', '+'])
+        }
+        _ => true,
+    };
+    starts_oddly
+        || !text.ends_with(|c: char| c.is_ascii_digit())
+        || (text.contains(' ') && !text.contains([',', '.']))
+        || (text.len() > 11 && text.parse::<IpAddr>().is_ok())
+}
+
+/// The digits of its second. `3:45` may as well be a score, or minutes and seconds.
+fn time_of_day(text: &str) -> Option<u8> {
+    let is_clear = text.contains(':') && text.len() >= "00:00".len();
+    let span =
+        date::read_span(text).filter(|it| is_clear && (0..86_400).contains(&it.as_secs()))?;
+    Some(date::fraction_digits(span.subsec_nanos())).filter(|digits| *digits <= 6)
 }

@@ -1,27 +1,53 @@
 //! Finds the slot of each key in a record that names its own fields.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use crate::naming::Finder;
 use crate::record::Record;
 use crate::schema::fold;
 
 pub(super) enum Fault<'a> {
     Unknown(&'a str),
     Repeated(&'a str),
+    Ambiguous(String),
     NothingKnown,
 }
 
-pub(super) struct KeyIndex {
-    slots: HashMap<String, usize>,
-    /// The key last seen at each position. Records mostly repeat their order, which saves a lookup.
-    recent: Vec<(String, Option<usize>)>,
-    fields: Vec<Option<usize>>,
+#[derive(Clone)]
+struct Key {
+    text: String,
+    /// The slot of its own name.
+    own: Option<usize>,
+    /// The slot of the column that it is another spelling of.
+    alias: Option<usize>,
 }
 
-impl KeyIndex {
-    pub(super) fn new(slots: &[Option<String>]) -> Self {
+pub(super) struct KeyIndex<'a> {
+    slots: HashMap<String, usize>,
+    finder: &'a Finder,
+    /// The key last seen at each position. Records mostly repeat their order, which saves a lookup.
+    recent: Vec<Key>,
+    fields: Vec<Option<usize>>,
+    /// The keys that have gone to a slot of another name.
+    pub(super) aliased: BTreeMap<usize, String>,
+}
+
+impl<'a> KeyIndex<'a> {
+    pub(super) fn new(slots: &[Option<String>], finder: &'a Finder) -> Self {
         let named = slots.iter().enumerate().filter_map(|(slot, name)| Some((name.clone()?, slot)));
-        Self { slots: named.collect(), recent: Vec::new(), fields: vec![None; slots.len()] }
+        let (fields, aliased) = (vec![None; slots.len()], BTreeMap::new());
+        Self { slots: named.collect(), finder, recent: Vec::new(), fields, aliased }
+    }
+
+    fn look_up<'r>(&self, text: &'r str) -> Result<Key, Fault<'r>> {
+        let folded = fold(text);
+        let own = self.slots.get(&folded).copied();
+        if own.is_none() && super::is_delete_flag(&folded) {
+            return Err(Fault::Unknown(text));
+        }
+        let found = self.finder.find(text).map_err(Fault::Ambiguous)?;
+        let alias = found.and_then(|name| self.slots.get(&name).copied());
+        Ok(Key { text: text.to_owned(), own, alias: alias.filter(|slot| Some(*slot) != own) })
     }
 
     pub(super) fn bind<'r>(
@@ -30,29 +56,38 @@ impl KeyIndex {
         ignore_unknown: bool,
     ) -> Result<(), Fault<'r>> {
         self.fields.fill(None);
-        let mut any_known = false;
-        for position in 0..record.len() / 2 {
-            let key = record.field(2 * position).text;
-            if self.recent.get(position).is_none_or(|(recent, _)| recent != key) {
-                let entry = (key.to_owned(), self.slots.get(&fold(key)).copied());
-                if entry.1.is_none() && super::is_delete_flag(&fold(key)) {
-                    return Err(Fault::Unknown(key));
-                }
+        let (count, mut all_exact) = (record.len() / 2, true);
+        for position in 0..count {
+            let text = record.field(2 * position).text;
+            if self.recent.get(position).is_none_or(|recent| recent.text != text) {
+                let key = self.look_up(text)?;
                 match self.recent.get_mut(position) {
-                    Some(recent) => *recent = entry,
-                    None => self.recent.push(entry),
+                    Some(recent) => *recent = key,
+                    None => self.recent.push(key),
                 }
             }
-            match self.recent[position].1 {
-                Some(slot) if self.fields[slot].replace(2 * position + 1).is_some() => {
-                    return Err(Fault::Repeated(key));
-                }
-                Some(_) => any_known = true,
-                None if ignore_unknown => {}
-                None => return Err(Fault::Unknown(key)),
+            let key = &self.recent[position];
+            all_exact &= key.own.is_some() && key.alias.is_none();
+            if key.own.is_some_and(|slot| self.fields[slot].replace(2 * position + 1).is_some()) {
+                return Err(Fault::Repeated(text));
             }
         }
-        if any_known { Ok(()) } else { Err(Fault::NothingKnown) }
+        // An exact name wins, so the others come after all of those.
+        for (position, key) in self.recent[..if all_exact { 0 } else { count }].iter().enumerate() {
+            let text = record.field(2 * position).text;
+            match key.alias.map(|slot| (slot, self.fields[slot])) {
+                Some((slot, None)) => {
+                    self.fields[slot] = Some(2 * position + 1);
+                    self.aliased.entry(slot).or_insert_with(|| text.to_owned());
+                }
+                Some((slot, Some(holder))) if self.recent[holder / 2].own != Some(slot) => {
+                    return Err(Fault::Repeated(text));
+                }
+                _ if ignore_unknown || key.own.is_some() => {}
+                _ => return Err(Fault::Unknown(text)),
+            }
+        }
+        if self.fields.iter().any(Option::is_some) { Ok(()) } else { Err(Fault::NothingKnown) }
     }
 
     #[inline]

@@ -1,19 +1,24 @@
 //! Which field goes to which column, resolved once for each input.
 
+mod arithmetic;
 pub(crate) mod columns;
 mod condition;
 pub(crate) mod filter;
 mod keys;
+mod slots;
 
+use self::arithmetic::Arithmetic;
 use self::columns::{ColumnList, Formula, Piece};
 use self::filter::Filter;
 use self::keys::KeyIndex;
+use self::slots::Slots;
 use crate::error::{Error, Result, shown, suggestion};
+use crate::naming::Finder;
 use crate::options::Options;
 use crate::record::{Field, Kind, Record};
 use crate::report::Reject;
 use crate::schema::{Fill, Table, Type, fold};
-use crate::source::Names;
+use crate::source::{Input, Layout};
 
 /// The mapping options, checked against the table.
 pub(crate) struct Mapper {
@@ -24,6 +29,16 @@ pub(crate) struct Mapper {
     pub(crate) file_column: Option<usize>,
     /// The folded names of fields that go by position.
     pub(crate) positions: Vec<String>,
+    /// Knows the names that another spelling may find. With `--exact-names` there are none.
+    pub(crate) finder: Finder,
+}
+
+/// Where a name of the filter gets its value.
+pub(crate) struct Tested {
+    pub(crate) column: Option<usize>,
+    pub(crate) origin: Origin,
+    /// For a computed column.
+    pub(crate) arithmetic: Option<Arithmetic>,
 }
 
 /// Where a column's value comes from.
@@ -84,7 +99,14 @@ impl Mapper {
             }
         }
         let filter = options.filter.as_deref().map(Filter::parse).transpose()?;
-        Ok(Self { list, filter, ignore_unknown: options.ignore_unknown, file_column, positions })
+        let writable = table.columns.iter().filter(|column| !column.generated);
+        let finder = match list.names.is_empty() {
+            _ if options.exact_names => Finder::default(),
+            true => Finder::new(writable.map(|column| &column.folded_name)),
+            false => Finder::new(&positions),
+        };
+        let ignore_unknown = options.ignore_unknown;
+        Ok(Self { list, filter, ignore_unknown, file_column, positions, finder })
     }
 
     pub(crate) fn has_expressions(&self) -> bool {
@@ -103,84 +125,12 @@ impl Mapper {
     pub(crate) fn uses(&self, name: &str, table: &Table) -> bool {
         let is_writable =
             || table.column_named(name).is_some_and(|index| !table.columns[index].generated);
-        is_writable()
-            || self.positions.iter().chain(self.filter_names()).any(|known| known == name)
-            || self.list.words().any(|word| word == name)
+        is_writable() || self.positions.iter().any(|known| known == name) || self.reads(name)
     }
 
-    /// The folded name of each slot. One that is left out on purpose has none.
-    fn slots(&self, names: &Names, table: &Table) -> Result<Vec<Option<String>>, String> {
-        let listed = !self.list.names.is_empty();
-        let given: Vec<String> = match names {
-            Names::Header(given) | Names::Own(given) => {
-                given.iter().map(|name| fold(name)).collect()
-            }
-            Names::Positions => return Ok(self.positions.iter().cloned().map(Some).collect()),
-            Names::Keys => {
-                let hidden = table
-                    .columns
-                    .iter()
-                    .filter(|column| column.invisible && !column.generated && !listed);
-                let is_computed = |name: &&String| {
-                    self.list.formulas.iter().any(|(computed, _)| computed == *name)
-                };
-                let mut all = self.positions.clone();
-                for name in hidden
-                    .map(|column| &column.folded_name)
-                    .chain(self.filter_names().filter(|name| !is_computed(name)))
-                    .chain(self.list.renames().map(|(_, field)| field))
-                {
-                    if !all.contains(name) {
-                        all.push(name.clone());
-                    }
-                }
-                return Ok(all.into_iter().map(Some).collect());
-            }
-        };
-        given.iter().try_for_each(|name| refuse_delete_flag(name, table))?;
-        let by_name = self.positions.iter().all(|name| given.contains(name));
-        if listed && given.len() == self.positions.len() {
-            if by_name && given != self.positions && matches!(names, Names::Header(_)) {
-                return Err("the header has the names of --columns in another order; leave them out of --columns to go \
-                            by the header, or pass --skip-lines 1 --no-header to go by position"
-                    .into());
-            }
-            return Ok(if by_name { &given } else { &self.positions }
-                .iter()
-                .cloned()
-                .map(Some)
-                .collect());
-        }
-        if listed && !by_name {
-            return Err(format!(
-                "there are {} fields, but --columns names {}",
-                given.len(),
-                self.positions.len()
-            ));
-        }
-        let is_used = |name: &String| {
-            if listed {
-                self.positions.iter().chain(self.filter_names()).any(|known| known == name)
-            } else {
-                self.uses(name, table)
-            }
-        };
-        if let Some(name) = repeated(given.iter().filter(|name| is_used(name))) {
-            return Err(format!(
-                "two fields are named {}; rename one, or name all with --columns",
-                shown(name)
-            ));
-        }
-        match given.iter().find(|name| !name.is_empty() && !is_used(name)) {
-            Some(name) if !self.ignore_unknown => Err(self.unknown_field(name, table)),
-            _ => Ok(given
-                .into_iter()
-                .map(|name| {
-                    Some(name)
-                        .filter(|name| is_used(name) || (name.is_empty() && !self.ignore_unknown))
-                })
-                .collect()),
-        }
+    /// Whether an expression or the filter reads a field of this folded name.
+    pub(crate) fn reads(&self, name: &str) -> bool {
+        self.filter_names().any(|known| known == name) || self.list.words().any(|word| word == name)
     }
 
     fn unknown_field(&self, name: &str, table: &Table) -> String {
@@ -189,21 +139,23 @@ impl Mapper {
             false => format!("{}, which is not in --columns", shown(name)),
         };
         format!(
-            "there is a field {what}; correct the name, or pass --ignore-unknown to leave it out"
+            "there is a field {what}; correct the name, or pass --ignore-unknown to leave it out, or --add-columns to give it a column"
         )
     }
 
     /// An error is about the input's header.
     pub(crate) fn resolve<'a>(
         &'a self,
-        names: &Names,
+        input: &'a Input,
+        layout: &Layout,
         table: &'a Table,
     ) -> Result<Mapping<'a>, String> {
-        let slots = self.slots(names, table)?;
-        let slot = |name: &str| slots.iter().position(|slot| slot.as_deref() == Some(name));
+        let slots = self.slots(input, layout, table)?;
+        let slot = |name: &str| slots.find(name);
+        let nearest = |name| suggestion(name, slots.names.iter().flatten().map(String::as_str));
         if let Some((column, field)) = self.list.renames().find(|(_, field)| slot(field).is_none())
         {
-            let nearest = suggestion(field, slots.iter().flatten().map(String::as_str));
+            let nearest = nearest(field);
             return Err(format!(
                 "--columns gives `{column}` the field {}, which the input lacks{nearest}",
                 shown(field)
@@ -259,21 +211,34 @@ impl Mapper {
         if origins.iter().all(|origin| matches!(origin, Origin::Absent)) {
             return Err(format!("no field goes to a column of {}", table.name));
         }
-        let tested = self.filter_names().map(|name| match origin(name) {
-            Origin::Absent => Err(format!("--where names {}, which is not a field{}", shown(name), suggestion(name, slots.iter().flatten().map(String::as_str)))),
-            Origin::Computed(_) => Err(format!("--where names `{name}`, which the server computes; test the fields that it comes from")),
-            origin => Ok((table.column_named(name), origin)),
-        });
+        let mut tested = Vec::new();
+        for name in self.filter_names() {
+            let found = self.finder.find(name).ok().flatten().filter(|_| slot(name).is_none());
+            let name = found.as_ref().unwrap_or(name);
+            let (column, origin) = (table.column_named(name), origin(name));
+            let is_exact = column.is_some_and(|index| {
+                matches!(table.columns[index].ty, Type::Integer { .. } | Type::Decimal(_))
+            });
+            let arithmetic = match &origin {
+                Origin::Absent => {
+                    return Err(format!("--where names {}, which is not a field{}", shown(name), suggestion(name, slots.names.iter().flatten().map(String::as_str))));
+                }
+                Origin::Computed(parts) => Some(Arithmetic::parse(parts).filter(|_| is_exact).ok_or_else(|| {
+                    format!("--where names `{name}`, which only the server can compute: it is not an integer or decimal column made with +, - and *; test the fields that it comes from")
+                })?),
+                _ => None,
+            };
+            tested.push(Tested { column, origin, arithmetic });
+        }
         Ok(Mapping {
             mapper: self,
             table,
-            tested: tested.collect::<Result<_, _>>()?,
+            tested,
             origins,
-            unnamed: (0..slots.len())
-                .filter(|index| slots[*index].as_deref() == Some(""))
+            unnamed: (0..slots.width)
+                .filter(|at| slots.names[*at].as_deref() == Some(""))
                 .collect(),
-            width: if *names == Names::Keys { self.positions.len() } else { slots.len() },
-            keys: KeyIndex::new(&slots),
+            keys: KeyIndex::new(&slots.names, &self.finder),
             slots,
         })
     }
@@ -318,16 +283,15 @@ pub(crate) struct Mapping<'a> {
     table: &'a Table,
     /// For each column of the table.
     pub(crate) origins: Vec<Origin>,
-    /// For each name in the filter: its column, if it has one, and its value's origin.
-    pub(crate) tested: Vec<(Option<usize>, Origin)>,
-    slots: Vec<Option<String>>,
+    /// For each name in the filter.
+    pub(crate) tested: Vec<Tested>,
+    slots: Slots<'a>,
     /// Slots under an empty header cell, which must stay empty.
     unnamed: Vec<usize>,
-    width: usize,
-    keys: KeyIndex,
+    keys: KeyIndex<'a>,
 }
 
-impl Mapping<'_> {
+impl<'a> Mapping<'a> {
     /// Lines a record's fields up with the slots.
     #[inline]
     pub(crate) fn bind(&mut self, record: &Record<'_>) -> Result<(), Box<Reject>> {
@@ -337,7 +301,10 @@ impl Mapping<'_> {
                     keys::Fault::Unknown(key) => refuse_delete_flag(&fold(key), self.table)
                         .err()
                         .unwrap_or_else(|| self.mapper.unknown_field(&fold(key), self.table)),
-                    keys::Fault::Repeated(key) => format!("the key {} appears twice", shown(key)),
+                    keys::Fault::Repeated(key) => {
+                        format!("the key {} appears twice, in this or another spelling", shown(key))
+                    }
+                    keys::Fault::Ambiguous(reason) => reason,
                     keys::Fault::NothingKnown => format!(
                         "has no key that names a column of {}; see --json-root and --json-paths",
                         self.table.name
@@ -345,8 +312,8 @@ impl Mapping<'_> {
                 })
             });
         }
-        if record.len() != self.width {
-            let remedy = if record.len() > self.width {
+        if record.len() != self.slots.width {
+            let remedy = if record.len() > self.slots.width {
                 "quote fields that hold the delimiter"
             } else {
                 "add the missing ones"
@@ -355,7 +322,7 @@ impl Mapping<'_> {
                 "has {} field{}, not {}; {remedy}, or see --delimiter and --columns",
                 record.len(),
                 if record.len() == 1 { "" } else { "s" },
-                self.width
+                self.slots.width
             )));
         }
         match self.unnamed.iter().find(|slot| !record.field(**slot).text.trim().is_empty()) {
@@ -369,26 +336,52 @@ impl Mapping<'_> {
 
     /// The field in a slot, of the record that was last bound.
     #[inline]
-    pub(crate) fn field<'r>(&self, record: &Record<'r>, slot: usize) -> Field<'r> {
+    pub(crate) fn field<'r>(&self, record: &Record<'r>, slot: usize) -> Field<'r>
+    where
+        'a: 'r,
+    {
         let index = if record.keyed {
             self.keys.field_of(slot)
         } else {
             Some(slot).filter(|slot| *slot < record.len())
         };
-        index.map_or(Field::MISSING, |index| record.field(index))
+        index.map_or_else(|| self.slots.fallbacks[slot], |index| record.field(index))
     }
 
     pub(crate) fn slot_name(&self, slot: usize) -> &str {
-        self.slots[slot].as_deref().unwrap_or_default()
+        self.slots.names[slot].as_deref().unwrap_or_default()
     }
 
-    /// Names in `--columns` that nothing reads. They may be skipped on purpose, or mistyped.
-    pub(crate) fn unread(&self) -> impl Iterator<Item = &String> {
-        let is_read = |name: &String| {
-            self.table.column_named(name).is_some()
-                || self.mapper.list.words().any(|word| word == name)
-                || self.mapper.filter_names().any(|known| known == name)
+    /// The slots that a folder's name fills, each with that value.
+    pub(crate) fn folder_values(&self) -> impl Iterator<Item = (&str, Field<'a>)> {
+        let given =
+            self.slots.fallbacks.iter().enumerate().filter(|(_, it)| it.kind != Kind::Missing);
+        given.map(|(slot, field)| (self.slot_name(slot), *field))
+    }
+
+    /// What the user may not expect of this mapping.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        // It may be skipped on purpose, or mistyped.
+        let is_unread = |name: &&String| {
+            !name.is_empty() && self.table.column_named(name).is_none() && !self.mapper.reads(name)
         };
-        self.slots.iter().flatten().filter(move |name| !name.is_empty() && !is_read(name))
+        let unread = self.slots.names.iter().flatten().filter(is_unread);
+        let unread = unread.map(|name| {
+            format!("the field `{name}` of --columns is not a column, and is not loaded")
+        });
+        let in_header =
+            self.slots.aliases.iter().map(|(_, field, column)| (field, column.as_str()));
+        let keys = self.keys.aliased.iter().map(|(slot, key)| (key, self.slot_name(*slot)));
+        let aliases: Vec<String> = in_header
+            .chain(keys)
+            .map(|(field, column)| format!("{} to `{column}`", shown(field)))
+            .collect();
+        let aliases =
+            (!aliases.is_empty()).then(|| format!("fields go by likeness: {}", aliases.join(", ")));
+        let filled =
+            self.folder_values().map(|(name, _)| format!("the folders' names give `{name}`"));
+        let unused = self.slots.unused_folders.iter();
+        let unused = unused.map(|name| format!("the folders called {name}=... match no column"));
+        unread.chain(aliases).chain(filled).chain(unused).collect()
     }
 }

@@ -1,12 +1,11 @@
 //! Which files of a folder go to which table.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::options::Options;
-use crate::schema::{Table, fold};
+use crate::source::folder::entries;
 use crate::source::{self, Input};
 
 /// One table's files.
@@ -18,26 +17,8 @@ pub(super) struct Fixture {
     folders: Vec<PathBuf>,
 }
 
-pub(super) fn unreadable(path: &Path, cause: std::io::Error) -> Error {
-    Error::usage(format!("cannot read {}: {cause}", path.display()))
-}
-
 fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(folder).and_then(|entries| {
-        entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()
-    });
-    let mut paths = listed.map_err(|cause| unreadable(folder, cause))?;
-    // The last two are what Spark and Hadoop leave beside their output.
-    paths.retain(|path| {
-        let name = name_of(path);
-        !name.starts_with(['.', '~']) && name != "_SUCCESS" && name != "_temporary"
-    });
-    paths.sort();
-    Ok(paths)
 }
 
 impl Fixture {
@@ -49,8 +30,9 @@ impl Fixture {
         }
         let input = Input::file(path)?;
         if !matches!(input.extension().as_str(), "sql" | "md") {
-            self.is_data |= input.format().is_some();
-            self.inputs.push(input);
+            let inputs = input.unpack()?;
+            self.is_data |= inputs.iter().any(Input::is_data);
+            self.inputs.extend(inputs);
         }
         Ok(())
     }
@@ -65,19 +47,6 @@ impl Fixture {
             )),
             None => source::refuse_void(self.inputs.iter(), options, table),
         }
-    }
-
-    /// A partitioned export keeps a column's values only in the names of its folders.
-    pub(super) fn check_folder_names(&self, table: &Table) -> Result<()> {
-        let names_column = |folder: &&PathBuf| {
-            name_of(folder)
-                .split_once('=')
-                .is_some_and(|(name, _)| table.column_named(&fold(name)).is_some())
-        };
-        self.folders.iter().find(names_column).map_or(Ok(()), |folder| {
-            let reason = "gives a column's value in its name, which seed does not read; put that column into the files, and rename the folder";
-            Err(Error::input(folder.display().to_string(), reason))
-        })
     }
 }
 

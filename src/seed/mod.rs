@@ -143,7 +143,6 @@ pub(crate) fn seed(
     let fixtures: Vec<_> = fixtures.values().collect();
     let mut opened = Vec::new();
     for (index, is_cyclic) in in_order(&tables) {
-        fixtures[index].check_folder_names(&tables[index])?;
         let emptied_with = tables.iter().map(|table| table.name.clone()).collect();
         let settings = Settings { options: &options, defers_foreign_keys: is_cyclic, emptied_with };
         let set = InputSet::new(

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::folder::unreadable;
 use crate::error::{Error, Result};
+use crate::source::folder::unreadable;
 use crate::sql::lexer::{self, Class, Syntax, Token};
 use crate::sql::script;
 use crate::target::Catalog;

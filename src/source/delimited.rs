@@ -2,12 +2,13 @@
 
 use memchr::memmem;
 
+use super::escaped::{self, Likeness};
 use super::sniff::Sample;
 use super::split::{Cells, Cut, Style};
 use super::window::{Window, line_ends};
 use super::{Expected, Input, Layout, NOT_UTF8, Names, Source};
 use crate::error::{Error, Result};
-use crate::options::{Options, Quote, Spaces};
+use crate::options::{Format, Options, Quote, Spaces};
 use crate::record::{Halt, Kind, Record, Sink, Span};
 
 /// One split record, blank or not.
@@ -21,24 +22,35 @@ pub(super) struct Line<'a> {
 pub(super) fn open<'a>(
     mut window: Window<'a>,
     options: &Options,
-    tabs: bool,
+    format: Option<Format>,
     expected: Option<&dyn Expected>,
 ) -> Result<Source<'a>> {
-    let mut preamble = Vec::new();
+    let (mut preamble, is_escaped) = (Vec::new(), format == Some(Format::Escaped));
     let announced = take_sep_line(&mut window, options, &mut preamble)?;
     let delimiters =
         match options.delimiter.as_ref().map(|told| told.as_bytes().to_vec()).or(announced) {
             Some(delimiter) => vec![delimiter],
-            None if tabs => [b"\t", b",", b";", b"|"].map(Vec::from).into(),
+            None if is_escaped => [b"\t", b"\x01"].map(Vec::from).into(),
+            None if format == Some(Format::Tsv) => [b"\t", b",", b";", b"|"].map(Vec::from).into(),
             None => [b",", b"\t", b";", b"|"].map(Vec::from).into(),
         };
-    let sample = sample(&mut window, options, delimiters, expected)?;
+    let sample = sample(&mut window, options, delimiters, is_escaped, expected)?;
     let line_of = |offset: usize| window.line + line_ends(&window.rest()[..offset]);
-    let doubts_quotes = options.quote == Quote::Usual;
+    let doubts_quotes = options.quote == Quote::Usual && !is_escaped;
+    let likeness = match options.format.is_some() || options.escape.is_some() {
+        true => Likeness::None,
+        false => escaped::likeness(window.rest(), &sample.style.delimiter),
+    };
+    if likeness == Likeness::Strong {
+        return Err(window.fault(r"it has \N and backslash escapes, as a server's export does; pass --format escaped to undo them, or --format tsv if backslashes are data"));
+    }
+    // A server writes a header only on request.
+    let names_columns = expected.is_some_and(|expected| sample.starts_with_names(expected));
+    let told_header = options.header.or((is_escaped && !names_columns).then_some(false));
     if doubts_quotes && sample.is_single_quoted() {
         return Err(window.fault(r#"its fields look to be in single quotes; pass --quote "'" if so, or --quote '"' if those are data"#));
     }
-    let header = sample.header(options.header, expected).map_err(|(index, reason)| {
+    let header = sample.header(told_header, expected).map_err(|(index, reason)| {
         let row = &sample.rows[index];
         let is_text = std::str::from_utf8(&window.rest()[row.start..row.end]).is_ok();
         window.input.fault(line_of(row.start), if is_text { &reason } else { NOT_UTF8 })
@@ -62,6 +74,7 @@ pub(super) fn open<'a>(
         blanks: 0..0,
         ended_in_cr: false,
         doubled_ends: 0,
+        is_escaped,
     };
     match header {
         Some(index) => {
@@ -86,11 +99,17 @@ pub(super) fn open<'a>(
             let first_width = sample.rows.first().map_or(0, |row| row.cells.len());
             shape.width = expected.map_or(first_width, |expected| expected.positions().len());
             shape.spare = (shape.width > 1 && sample.ends_in_delimiter(0, shape.width)).into();
+            layout.first_width = first_width - shape.spare * usize::from(!is_escaped);
             description += ", no header";
         }
     }
+    shape.spare *= usize::from(!is_escaped);
     description += if shape.spare > 0 { ", a delimiter ends each line" } else { "" };
-    let is_guessed = style.spaced || shape.passed_over > 0;
+    if likeness == Likeness::Some {
+        description += ", backslashes as data (see --format escaped)";
+    }
+    let is_guessed = style.spaced || shape.passed_over > 0 || likeness == Likeness::Some;
+    layout.has_raw_bits = is_escaped;
     let layout =
         Layout { preamble, is_guessed, description, semicolons: style.delimiter == b";", ..layout };
     let style = sample.style;
@@ -100,6 +119,9 @@ pub(super) fn open<'a>(
             if trims_quotes {
                 let Cells { bytes, spans, .. } = &without_outer_quotes(&line);
                 return shape.pass(Line { bytes, spans, ..line }, sink);
+            }
+            if is_escaped && let Some(cells) = escaped::with_bytes_in_hex(line.bytes, line.spans) {
+                return shape.pass(Line { bytes: &cells.bytes, spans: &cells.spans, ..line }, sink);
             }
             shape.pass(line, sink)
         };
@@ -151,13 +173,18 @@ fn sample(
     window: &mut Window<'_>,
     options: &Options,
     delimiters: Vec<Vec<u8>>,
+    is_escaped: bool,
     expected: Option<&dyn Expected>,
 ) -> Result<Sample> {
+    let quote = options.quote.byte().filter(|_| !is_escaped || options.quote != Quote::Usual);
+    let line_end = options.line_delimiter.clone().map(String::into_bytes);
+    let line_end = line_end.or_else(|| is_escaped.then(|| escaped::line_end(window.rest())));
     let style = |delimiter| Style {
         delimiter,
-        line_end: options.line_delimiter.clone().map(String::into_bytes),
-        quote: options.quote.byte(),
-        escape: options.escape.filter(|escape| Some(*escape) != options.quote.byte()),
+        line_end: line_end.clone(),
+        quote,
+        escape: options.escape.or(is_escaped.then_some(b'\\')).filter(|it| Some(*it) != quote),
+        is_escaped,
         plain_escapes: options.plain_escapes,
         trim: options.spaces == Spaces::Trim,
         spaced: false,
@@ -176,7 +203,7 @@ fn sample(
             &styles,
             window.rest(),
             window.ended,
-            options.spaces == Spaces::Detect,
+            options.spaces == Spaces::Detect && !is_escaped,
             expected,
         );
         match sample.cut {
@@ -235,6 +262,8 @@ struct Shape<'a> {
     /// A file that went through text mode twice ends each line in CR CR LF, which is one line end.
     ended_in_cr: bool,
     doubled_ends: u64,
+    /// A server writes no line that is not a row.
+    is_escaped: bool,
 }
 
 impl Shape<'_> {
@@ -255,7 +284,9 @@ impl Shape<'_> {
     #[inline]
     fn pass(&mut self, line: Line<'_>, sink: &mut Sink<'_>) -> Result<(), Halt> {
         let Line { bytes, mut spans, raw, number } = line;
-        if std::mem::replace(&mut self.ended_in_cr, raw.ends_with(b"\r")) && raw == b"\r\n" {
+        if std::mem::replace(&mut self.ended_in_cr, raw.ends_with(b"\r") && !self.is_escaped)
+            && raw == b"\r\n"
+        {
             self.doubled_ends += 1;
             return Ok(());
         }
@@ -271,7 +302,7 @@ impl Shape<'_> {
             1 if spans.len() == 1 => bytes.is_empty(),
             _ => bytes.iter().all(|byte| matches!(byte, b' ' | b'\t')),
         };
-        if is_blank && spans.iter().all(|span| span.kind() == Kind::Plain) {
+        if is_blank && !self.is_escaped && spans.iter().all(|span| span.kind() == Kind::Plain) {
             match self.width == 1 && self.seen_data {
                 true if self.blanks.is_empty() => self.blanks = number..number + 1,
                 true => self.blanks.end += 1,

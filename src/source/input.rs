@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::QueryColumn;
+use super::region::Region;
+use super::{QueryColumn, compression, folder};
 use crate::error::{Error, Result};
 use crate::options::Format;
 
@@ -23,6 +24,9 @@ pub struct Input {
     naming: Naming,
     size: u64,
     origin: Origin,
+    /// The table that it goes to by default, if that is not named after the file itself.
+    group: Option<String>,
+    folder_values: Vec<(String, Option<String>)>,
 }
 
 /// Whether an input's name says that it is a later version of an earlier input.
@@ -38,20 +42,74 @@ pub(crate) enum Naming {
 #[derive(Debug)]
 enum Origin {
     Path(PathBuf),
-    Bytes(File),
-    JsonLines(File),
-    Records(File, Vec<QueryColumn>),
+    Bytes(Region),
+    JsonLines(Region),
+    Records(Region, Vec<QueryColumn>),
 }
 
 impl Input {
-    /// A file in any format that rowferry reads, compressed or not.
+    /// The data files of a folder at any depth, or of a zip or tar archive, or this one file.
+    pub fn files(path: impl AsRef<Path>) -> Result<Vec<Self>> {
+        let path = path.as_ref();
+        if !path.is_dir() {
+            return Self::file(path)?.unpack();
+        }
+        let whole = path.canonicalize().map_err(|cause| folder::unreadable(path, cause))?;
+        let mut names = whole.iter().rev().map(|name| name.to_string_lossy());
+        let group = names.find(|name| !name.contains('=')).unwrap_or_default();
+        let mut inputs = Vec::new();
+        for file in folder::files(path, 0)? {
+            let mut input = Self::file(&file)?;
+            // Each partition has a `part-0` of its own.
+            let pair = |(name, value): &(String, Option<String>)| {
+                format!("{name}={}/", value.as_deref().unwrap_or_default())
+            };
+            input.name.insert_str(0, &input.folder_values.iter().map(pair).collect::<String>());
+            inputs.extend(input.unpack()?);
+        }
+        Self::grouped(inputs, &group, &path.display().to_string())
+    }
+
+    fn grouped(inputs: Vec<Self>, group: &str, place: &str) -> Result<Vec<Self>> {
+        if inputs.is_empty() {
+            return Err(Error::input(place, "holds no data file"));
+        }
+        Ok(inputs.into_iter().map(|input| Self { group: Some(group.into()), ..input }).collect())
+    }
+
+    /// The data files of this input if it is a zip or tar archive, and otherwise itself.
+    pub fn unpack(self) -> Result<Vec<Self>> {
+        #[cfg(feature = "archives")]
+        if matches!(self.origin, Origin::Path(_) | Origin::Bytes(_))
+            && let Some(files) = super::archive::unpack(&self)?
+        {
+            let file = |(name, bytes): (String, Region)| Self {
+                display: format!("{self}/{name}"),
+                folder_values: [self.folder_values.clone(), folder::values(Path::new(&name))]
+                    .concat(),
+                naming: self.naming,
+                ..Self::spooled(
+                    &format!("{}/{name}", self.name),
+                    bytes.size(),
+                    Origin::Bytes(bytes),
+                )
+            };
+            let stem = self.stem();
+            let group = stem.strip_suffix(".tar").or(stem.strip_suffix(".csv")).unwrap_or(stem);
+            return Self::grouped(files.into_iter().map(file).collect(), group, &self.display);
+        }
+        Ok(vec![self])
+    }
+
+    /// A file in any format that rowferry reads, compressed or not. Folders in its path that are
+    /// called `name=value` fill the columns of those names.
     pub fn file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let display = path.display().to_string();
         let unreadable = |cause: io::Error| Error::usage(format!("cannot read {display}: {cause}"));
         let about = path.metadata().map_err(unreadable)?;
         if about.is_dir() {
-            return Err(Error::usage(format!("{display} is a folder; name the files in it")));
+            return Err(Error::usage(format!("{display} is a folder, and not a file")));
         }
         let file = File::open(path).map_err(unreadable)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
@@ -62,6 +120,8 @@ impl Input {
                 naming: Naming::File,
                 size: about.len(),
                 origin: Origin::Path(path.to_owned()),
+                group: None,
+                folder_values: folder::values(path),
             });
         }
         Ok(Self { display, naming: Naming::Stream, ..Self::reader(&name, file)? })
@@ -76,7 +136,7 @@ impl Input {
                 cause,
             )
         })?;
-        Ok(Self::spooled(name, size, Origin::Bytes(spool)))
+        Ok(Self::spooled(name, size, Origin::Bytes(Region::whole(spool))))
     }
 
     /// Rows that serialise as structs or maps (by name) or as tuples (by position).
@@ -111,28 +171,33 @@ impl Input {
         let (file, size) = finish(spool)?;
         Ok(Self {
             display: "query".into(),
-            name,
             naming: Naming::Query,
-            size,
-            origin: Origin::Records(file, columns),
+            ..Self::spooled(&name, size, Origin::Records(file, columns))
         })
     }
 
     fn spooled(name: &str, size: u64, origin: Origin) -> Self {
         let naming = if name == "stdin" { Naming::Stream } else { Naming::File };
-        Self { display: name.to_owned(), name: name.to_owned(), naming, size, origin }
+        let (display, name) = (name.to_owned(), name.to_owned());
+        Self { display, name, naming, size, origin, group: None, folder_values: Vec::new() }
     }
 
-    /// The file's name without its format and compression: the table that it goes to by default.
+    /// The table that it goes to by default: the name of its folder or archive, or its own without
+    /// the format and the compression.
     pub fn stem(&self) -> &str {
-        self.stem_and_extension().0
+        self.group.as_deref().unwrap_or(self.stem_and_extension().0)
+    }
+
+    /// What the `name=value` folders of its path say, from the outermost inwards. `None` is NULL.
+    pub(crate) fn folder_values(&self) -> &[(String, Option<String>)] {
+        &self.folder_values
     }
 
     fn stem_and_extension(&self) -> (&str, &str) {
         let split = |name| str::rsplit_once(name, '.').filter(|(stem, _)| !stem.is_empty());
         match split(&self.name) {
             Some((rest, last))
-                if ["gz", "zst"].iter().any(|known| known.eq_ignore_ascii_case(last)) =>
+                if compression::EXTENSIONS.iter().any(|known| known.eq_ignore_ascii_case(last)) =>
             {
                 split(rest).unwrap_or((rest, ""))
             }
@@ -146,6 +211,11 @@ impl Input {
 
     pub(crate) fn format(&self) -> Option<Format> {
         if self.is_json_lines() { Some(Format::Json) } else { self.extension().parse().ok() }
+    }
+
+    /// Whether its name plainly says that it holds rows.
+    pub(crate) fn is_data(&self) -> bool {
+        self.format().is_some() || matches!(self.extension().as_str(), "xlsx" | "xls" | "ods")
     }
 
     pub(super) fn is_json_lines(&self) -> bool {
@@ -184,14 +254,15 @@ impl Input {
         }
     }
 
-    pub(super) fn open(&self) -> Result<File> {
-        let opened = match &self.origin {
-            Origin::Path(path) => File::open(path),
-            Origin::Bytes(file) | Origin::JsonLines(file) | Origin::Records(file, _) => {
-                file.try_clone().and_then(|mut file| file.rewind().map(|()| file))
+    pub(super) fn open(&self) -> Result<Region> {
+        match &self.origin {
+            Origin::Path(path) => {
+                File::open(path).map(Region::whole).map_err(|cause| self.unreadable(&cause))
             }
-        };
-        opened.map_err(|cause| self.unreadable(&cause))
+            Origin::Bytes(bytes) | Origin::JsonLines(bytes) | Origin::Records(bytes, _) => {
+                Ok(bytes.from(0))
+            }
+        }
     }
 
     pub(super) fn unreadable(&self, cause: &dyn fmt::Display) -> Error {
@@ -209,10 +280,10 @@ impl fmt::Display for Input {
     }
 }
 
-fn finish(spool: BufWriter<File>) -> Result<(File, u64)> {
+fn finish(spool: BufWriter<File>) -> Result<(Region, u64)> {
     let mut file = spool.into_inner().map_err(|fault| Error::spool(fault.into_error()))?;
     let size = file.stream_position().map_err(Error::spool)?;
-    Ok((file, size))
+    Ok((Region::whole(file), size))
 }
 
 fn has_non_finite(value: &ciborium::Value) -> bool {

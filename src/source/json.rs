@@ -2,13 +2,16 @@
 //!
 //! This file only finds where each record starts and ends. serde_json then reads that slice.
 
-use memchr::{memchr2, memchr3};
+use memchr::memchr2;
 
-use super::json_path::{self, Selection, Step};
+use super::json_extent::Extent;
+use super::json_path::{Selection, Step};
 use super::window::{Window, line_end_len, line_ends};
 use super::{Layout, NOT_UTF8, Names, Source};
 use crate::error::{Error, Result};
-use crate::record::{Field, Fields, Halt, Kind, MAX_FIELDS, MAX_JSON_DEPTH, Record, Sink};
+use crate::record::{
+    Field, Fields, Halt, Kind, MAX_FIELDS, MAX_JSON_DEPTH, MAX_RECORD_BYTES, Record, Sink,
+};
 use crate::value::json::{self, Value};
 
 /// Whether text of unknown format is JSON, rather than a line such as `[INFO] ...`.
@@ -27,8 +30,7 @@ pub(super) fn open<'a>(
 ) -> Source<'a> {
     let names = if selection.to_fields.is_empty() { Names::Keys } else { Names::Positions };
     let scan = move |sink: &mut Sink<'_>| {
-        let mut reader =
-            Reader { window, paths: &selection.to_fields, fields: Fields::default(), line_wise };
+        let mut reader = Reader { window, selection, rows: Vec::new(), row_count: 0, line_wise };
         while let Some(first) = reader.peek()? {
             match selection.to_records[..] {
                 [Step::Spread] if first != b'[' => reader.top_level_record(sink)?,
@@ -48,68 +50,6 @@ fn broken(reason: &str, text: &[u8]) -> String {
     format!("broken JSON: {reason}{}", if is_bare_float { advice } else { "" })
 }
 
-/// Follows brackets and strings, chunk by chunk, to the end of one value.
-#[derive(Default)]
-struct Extent {
-    depth: usize,
-    in_string: bool,
-    escaped: bool,
-    /// The last byte that was not white space.
-    previous: u8,
-}
-
-impl Extent {
-    /// Where in `chunk` the value ends, if it does.
-    fn feed(&mut self, chunk: &[u8]) -> Result<Option<usize>, &'static str> {
-        let mut at = 0;
-        while let Some(&byte) = chunk.get(at) {
-            if std::mem::take(&mut self.escaped) {
-                at += 1;
-            } else if self.in_string {
-                let Some(run) = memchr3(b'"', b'\\', b'\n', &chunk[at..]) else { break };
-                at += run + 1;
-                match chunk[at - 1] {
-                    b'\n' => return Err("a string is not closed on its line"),
-                    b'\\' => self.escaped = true,
-                    _ if self.depth == 0 => return Ok(Some(at)),
-                    _ => self.in_string = false,
-                }
-            } else {
-                match byte {
-                    b',' | b']' | b'}' | b' ' | b'\t' | b'\r' | b'\n' if self.depth == 0 => {
-                        return Ok(Some(at));
-                    }
-                    b'"' => self.in_string = true,
-                    // Stopping here keeps one cut-off line from swallowing those after it.
-                    b'{' | b'[' if !matches!(self.previous, 0 | b':' | b',' | b'[') => {
-                        return Err("a comma or a closing bracket is missing");
-                    }
-                    b'{' | b'[' if self.depth == MAX_JSON_DEPTH => {
-                        return Err("it is nested deeper than the limit of 100 levels");
-                    }
-                    b'{' | b'[' => self.depth += 1,
-                    b'}' | b']' if self.depth == 1 => return Ok(Some(at + 1)),
-                    b'}' | b']' => self.depth -= 1,
-                    _ => {}
-                }
-                if !byte.is_ascii_whitespace() {
-                    self.previous = byte;
-                }
-                at += 1;
-            }
-        }
-        Ok(None)
-    }
-
-    fn at_end_of_file(&self) -> Result<(), &'static str> {
-        if self.depth > 0 || self.in_string {
-            Err("the file ends inside this value")
-        } else {
-            Ok(())
-        }
-    }
-}
-
 enum Fault {
     /// Not JSON; with how many lines into the record that showed.
     Syntax(String, u64),
@@ -125,8 +65,10 @@ impl From<serde_json::Error> for Fault {
 
 struct Reader<'a> {
     window: Window<'a>,
-    paths: &'a [Vec<Step>],
-    fields: Fields,
+    selection: &'a Selection,
+    /// The first `row_count` are those of the record at hand.
+    rows: Vec<Fields>,
+    row_count: usize,
     /// Records have come one a line, so a broken one ends with its line.
     line_wise: bool,
 }
@@ -318,7 +260,9 @@ impl Reader<'_> {
     ) -> Result<(), Halt> {
         let (line, raw) = (self.window.line, &self.window.rest()[..len]);
         match parsed {
-            Ok(keyed) => sink(&Record { keyed, raw, ..self.fields.record(line) }),
+            Ok(keyed) => self.rows[..self.row_count]
+                .iter()
+                .try_for_each(|fields| sink(&Record { keyed, raw, ..fields.record(line) })),
             Err(Fault::Content(reason)) => sink(&Record::unreadable(line, raw, &reason)),
             Err(Fault::Syntax(reason, _)) => {
                 sink(&Record::unreadable(line, raw, &broken(&reason, raw)))
@@ -326,54 +270,79 @@ impl Reader<'_> {
         }
     }
 
-    /// Fills `fields` from the next `len` bytes, and says whether they are keyed.
+    /// Fills `rows` from the next `len` bytes, and says whether their fields are keyed.
     fn parse(&mut self, len: usize) -> Result<bool, Fault> {
         let text = simdutf8::basic::from_utf8(&self.window.rest()[..len])
             .map_err(|_| Fault::Content(NOT_UTF8.into()))?;
-        let fields = &mut self.fields;
-        fields.clear();
-        let (mut count, mut fault) = (0, None);
-        let mut push = |key: Option<&str>, value: Option<&str>| {
-            count += 1;
-            match value.map(Value::new).transpose() {
-                _ if count > MAX_FIELDS => {
-                    fault = Some("has more than the limit of 4096 fields".to_owned())
-                }
-                Err(reason) => {
-                    fault = Some(format!("holds a string that is not Unicode: {reason}"))
-                }
-                Ok(value) => {
-                    let field = value.as_ref().map_or(Field::MISSING, Value::field);
-                    if field.kind == Kind::Nested && field.text.len() > 2 * MAX_JSON_DEPTH {
-                        let mut nested = Extent { depth: 1, ..Extent::default() };
-                        fault = fault
-                            .take()
-                            .or(nested.feed(field.text.as_bytes()).err().map(str::to_owned));
-                    }
-                    key.into_iter().for_each(|key| fields.push(Field::new(key, Kind::Plain)));
-                    fields.push(field);
-                }
+        if !self.selection.to_fields.is_empty() {
+            let rows = self.selection.rows(json::validate(text)?).map_err(Fault::Content)?;
+            let bytes = rows.iter().flatten().flatten().map(|value| value.len()).sum::<usize>();
+            let fault = if rows.iter().any(|row| row.iter().all(Option::is_none)) {
+                Some("has none of the --json-paths; check them and --json-root")
+            } else {
+                (bytes > 4 * MAX_RECORD_BYTES)
+                    .then_some("gives rows of more than the limit of 256 MiB")
+            };
+            fault.map_or(Ok(()), |reason| Err(Fault::Content(reason.into())))?;
+            self.row_count = rows.len();
+            self.rows.resize_with(rows.len(), Fields::default);
+            for (fields, values) in self.rows.iter_mut().zip(rows) {
+                let mut row = RowWriter::new(fields);
+                values.into_iter().for_each(|value| row.push(None, value));
+                row.finish()?;
             }
-        };
-        let keyed = self.paths.is_empty() && text.starts_with('{');
+            return Ok(false);
+        }
+        self.row_count = 1;
+        self.rows.resize_with(1, Fields::default);
+        let (mut row, keyed) = (RowWriter::new(&mut self.rows[0]), text.starts_with('{'));
         if keyed {
-            json::each_member(text, |key, value| push(Some(&key), Some(value)))?;
-        } else if !self.paths.is_empty() {
-            let record = json::validate(text)?;
-            let picked = self.paths.iter().map(|path| json_path::pick(record, path));
-            let picked = picked.collect::<Result<Vec<_>, _>>().map_err(Fault::Content)?;
-            if picked.iter().all(Option::is_none) {
-                return Err(Fault::Content(
-                    "has none of the --json-paths; check them and --json-root".into(),
-                ));
-            }
-            picked.into_iter().for_each(|value| push(None, value));
+            json::each_member(text, |key, value| row.push(Some(&key), Some(value)))?;
         } else if text.starts_with('[') {
-            json::elements(text)?.into_iter().for_each(|value| push(None, Some(value)));
+            json::elements(text)?.into_iter().for_each(|value| row.push(None, Some(value)));
         } else {
             json::validate(text)?;
             return Err(Fault::Content("is not a JSON object; see --json-root".into()));
         }
-        fault.map_or(Ok(keyed), |reason| Err(Fault::Content(reason)))
+        row.finish().map(|()| keyed)
+    }
+}
+
+struct RowWriter<'a> {
+    fields: &'a mut Fields,
+    count: usize,
+    fault: Option<String>,
+}
+
+impl<'a> RowWriter<'a> {
+    fn new(fields: &'a mut Fields) -> Self {
+        fields.clear();
+        Self { fields, count: 0, fault: None }
+    }
+
+    #[inline]
+    fn push(&mut self, key: Option<&str>, value: Option<&str>) {
+        self.count += 1;
+        match value.map(Value::new).transpose() {
+            _ if self.count > MAX_FIELDS => {
+                self.fault = Some("has more than the limit of 4096 fields".to_owned())
+            }
+            Err(reason) => {
+                self.fault = Some(format!("holds a string that is not Unicode: {reason}"))
+            }
+            Ok(value) => {
+                let field = value.as_ref().map_or(Field::MISSING, Value::field);
+                if field.kind == Kind::Nested && field.text.len() > 2 * MAX_JSON_DEPTH {
+                    let too_deep = Extent::inside_one().feed(field.text.as_bytes());
+                    self.fault = self.fault.take().or(too_deep.err().map(str::to_owned));
+                }
+                key.into_iter().for_each(|key| self.fields.push(Field::new(key, Kind::Plain)));
+                self.fields.push(field);
+            }
+        }
+    }
+
+    fn finish(self) -> Result<(), Fault> {
+        self.fault.map_or(Ok(()), |reason| Err(Fault::Content(reason)))
     }
 }

@@ -17,24 +17,36 @@ pub(super) enum Step {
 #[derive(Debug)]
 pub(super) struct Selection {
     pub(super) to_records: Vec<Step>,
-    pub(super) to_fields: Vec<Vec<Step>>,
+    /// From a record to the arrays within it that give a row for each element, outermost first.
+    pub(super) to_lists: Vec<Vec<Step>>,
+    /// Each with how many of those arrays it lies in, and its steps from there.
+    pub(super) to_fields: Vec<(usize, Vec<Step>)>,
 }
 
 impl Selection {
     pub(super) fn parse(root: Option<&str>, paths: &[String]) -> Result<Self> {
-        let mut to_fields = paths.iter().map(|path| steps(path)).collect::<Result<Vec<_>>>()?;
-        let shared_len = |path: &[Step]| {
-            path.iter().rposition(|step| *step == Step::Every).map_or(0, |at| at + 1)
-        };
-        let shared = to_fields.first().map_or(Vec::new(), |path| path[..shared_len(path)].to_vec());
-        for path in &mut to_fields {
-            if path[..shared_len(path)] != shared {
-                return Err(Error::usage(
-                    "--json-paths may use [*] only if all paths are the same up to the last [*]",
-                ));
-            }
-            path.drain(..shared.len());
+        let paths = paths.iter().map(|path| steps(path)).collect::<Result<Vec<_>>>()?;
+        fn lists(path: &[Step]) -> &[Step] {
+            &path[..path.iter().rposition(|step| *step == Step::Every).map_or(0, |at| at + 1)]
         }
+        let all = || paths.iter().map(|path| lists(path));
+        let shared = all().min_by_key(|it| it.len()).unwrap_or_default().to_vec();
+        let deepest = all().max_by_key(|it| it.len()).unwrap_or_default();
+        if all().any(|lists| !deepest.starts_with(lists)) {
+            return Err(Error::usage(
+                "--json-paths may use [*] on one array, or on arrays that lie in each other; load two arrays one by one",
+            ));
+        }
+        let levels = |steps: &[Step]| -> Vec<Vec<Step>> {
+            steps[shared.len()..].split(|step| *step == Step::Every).map(Vec::from).collect()
+        };
+        let mut to_lists = levels(deepest);
+        to_lists.pop();
+        let field = |path: &Vec<Step>| {
+            let mut levels = levels(path);
+            (levels.len() - 1, levels.pop().unwrap_or_default())
+        };
+        let to_fields = paths.iter().map(field).collect();
         let mut to_records = Vec::new();
         for part in [steps(root.unwrap_or("$"))?, shared] {
             if matches!(part.first(), Some(Step::Key(_))) {
@@ -45,7 +57,34 @@ impl Selection {
         if to_records.last() != Some(&Step::Every) {
             to_records.push(Step::Spread);
         }
-        Ok(Self { to_records, to_fields })
+        Ok(Self { to_records, to_lists, to_fields })
+    }
+
+    /// The fields of each row that a record gives.
+    pub(super) fn rows<'a>(&self, record: &'a str) -> Result<Vec<Vec<Option<&'a str>>>, String> {
+        let mut rows = Vec::new();
+        self.expand(0, record, &mut vec![None; self.to_fields.len()], &mut rows).map(|()| rows)
+    }
+
+    fn expand<'a>(
+        &self,
+        level: usize,
+        value: &'a str,
+        row: &mut Vec<Option<&'a str>>,
+        rows: &mut Vec<Vec<Option<&'a str>>>,
+    ) -> Result<(), String> {
+        for (field, (_, steps)) in
+            row.iter_mut().zip(&self.to_fields).filter(|(_, it)| it.0 == level)
+        {
+            *field = pick(value, steps)?;
+        }
+        let Some(steps) = self.to_lists.get(level) else {
+            rows.push(row.clone());
+            return Ok(());
+        };
+        let list = pick(value, steps)?.and_then(|list| json::elements(list).ok());
+        let list = list.ok_or("has no array where --json-paths has [*]")?;
+        list.into_iter().try_for_each(|item| self.expand(level + 1, item, row, rows))
     }
 
     pub(super) fn is_plain(&self) -> bool {
@@ -89,7 +128,7 @@ fn next_step(text: &str) -> Option<(Step, &str)> {
 }
 
 /// The value at `path` in valid JSON, if there is one.
-pub(super) fn pick<'a>(mut value: &'a str, path: &[Step]) -> Result<Option<&'a str>, String> {
+fn pick<'a>(mut value: &'a str, path: &[Step]) -> Result<Option<&'a str>, String> {
     for step in path {
         let found = match step {
             Step::Key(wanted) if value.starts_with('{') => {

@@ -1,15 +1,23 @@
 //! Bytes to records. A source knows no target; it is only told what a header might look like.
 
+#[cfg(feature = "archives")]
+mod archive;
 #[cfg(feature = "columnar")]
 mod columnar;
+mod compression;
+mod declared;
 mod delimited;
 mod end_mark;
+mod escaped;
+pub(crate) mod folder;
 mod growing;
 mod input;
 mod json;
+mod json_extent;
 mod json_path;
 mod log;
 pub(crate) mod query;
+mod region;
 mod relay;
 mod sniff;
 mod split;
@@ -17,16 +25,19 @@ pub(crate) mod spool;
 #[cfg(test)]
 mod tests;
 mod window;
+#[cfg(feature = "workbooks")]
+mod workbook;
 
-use std::io::{Read, Seek};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use encoding_rs::{Encoding, UTF_8};
 
+pub(crate) use self::declared::Declared;
 pub use self::input::Input;
 pub(crate) use self::input::Naming;
 use self::json_path::Selection;
+use self::region::Region;
 use self::window::Window;
 use crate::error::{Error, Result};
 use crate::options::{Format, Options};
@@ -59,6 +70,7 @@ pub(crate) struct QueryColumn {
     pub(crate) printing: Printing,
     /// What its values are, although they come as quoted text.
     pub(crate) kind: Option<Kind>,
+    pub(crate) declared: Option<Declared>,
 }
 
 /// What was settled about an input before its first record.
@@ -75,6 +87,12 @@ pub(crate) struct Layout {
     /// The source tells bytes from text.
     pub(crate) is_typed: bool,
     pub(crate) query_columns: Vec<QueryColumn>,
+    /// For each field, if the source has types.
+    pub(crate) declared: Vec<Option<Declared>>,
+    /// The bits of a BIT come as their bytes.
+    pub(crate) has_raw_bits: bool,
+    /// How many fields the first row has, where they go by position.
+    pub(crate) first_width: usize,
     /// Spaces or lines were dropped on a guess.
     pub(crate) is_guessed: bool,
     /// Something in it, such as a header or a schema, shows that it is whole even with no record.
@@ -94,6 +112,9 @@ impl Layout {
             semicolons: false,
             is_typed: false,
             query_columns: Vec::new(),
+            declared: Vec::new(),
+            has_raw_bits: false,
+            first_width: 0,
             is_guessed: false,
             is_declared: true,
             description: description.into(),
@@ -166,13 +187,11 @@ impl<'a> Opener<'a> {
         input: &'s Input,
         expected: Option<&dyn Expected>,
     ) -> Result<Source<'s>> {
-        let mut file = input.open()?;
+        let file = input.open()?;
         if let Some(columns) = input.spooled_columns() {
             return Ok(spool::open(file, columns, &self.bytes_read));
         }
-        let mut magic = Vec::new();
-        let read = (&mut file).take(16).read_to_end(&mut magic).and_then(|_| file.rewind());
-        read.map_err(|cause| input.unreadable(&cause))?;
+        let magic = file.head(16).map_err(|cause| input.unreadable(&cause))?;
         let by_magic = match magic.as_slice() {
             [b'P', b'A', b'R', b'1', 0x15, ..] => Some(Format::Parquet),
             [b'O', b'R', b'C', rest @ ..] if rest.contains(&0) => Some(Format::Orc),
@@ -187,9 +206,20 @@ impl<'a> Opener<'a> {
                 "this build lacks the `columnar` feature, which reads {format:?}"
             )));
         }
+        if is_workbook(&file) {
+            #[cfg(feature = "workbooks")]
+            return workbook::open(input, file, self.options, expected);
+            #[cfg(not(feature = "workbooks"))]
+            return Err(Error::usage("this build lacks the `workbooks` feature"));
+        }
 
         let mut window = Window::open(input, file, &magic, self)?;
         let (encoding, has_bom) = (window.encoding, window.has_bom);
+        let is_told = self.options.format.is_some() || self.pattern.is_some();
+        if !is_told && is_sql(input, window.rest()) {
+            let reason = "is a SQL dump, and not a file of rows; run it with the mysql client, or make it the schema.sql of `rowferry seed`";
+            return Err(Error::input(input.to_string(), reason));
+        }
         let line_end = self.line_end();
         let has_text = window.has_text()?;
         let told_quote =
@@ -202,13 +232,16 @@ impl<'a> Opener<'a> {
         };
         let Source { layout, scan } = match &self.pattern {
             Some(pattern) => log::open(window, pattern, line_end),
-            None if is_json => json::open(window, &self.selection, input.is_json_lines()),
+            None if is_json => {
+                json_extent::refuse_wrapped_array(&window, self.options, expected)?;
+                json::open(window, &self.selection, input.is_json_lines())
+            }
             None if !self.selection.is_plain() => {
                 return Err(Error::usage(format!(
                     "{input} is not JSON; pass --format json if it is"
                 )));
             }
-            None => delimited::open(window, self.options, format == Some(Format::Tsv), expected)?,
+            None => delimited::open(window, self.options, format, expected)?,
         };
         let has_start = matches!(layout.names, Names::Header(_)) || is_json;
         let is_declared = input.is_listed() || (has_text && has_start);
@@ -217,6 +250,39 @@ impl<'a> Opener<'a> {
             scan: Box::new(move |sink| Ok(scan(sink)? + skipped)),
         })
     }
+}
+
+#[cfg(any(feature = "archives", feature = "workbooks"))]
+fn has_part(zip: &Region, name: &str) -> bool {
+    let zip = zip::ZipArchive::new(std::io::BufReader::new(zip.clone()));
+    zip.is_ok_and(|zip| zip.index_for_name(name).is_some())
+}
+
+fn is_workbook(bytes: &Region) -> bool {
+    match bytes.head(4).unwrap_or_default()[..] {
+        [0xd0, 0xcf, 0x11, 0xe0] => true,
+        #[cfg(any(feature = "archives", feature = "workbooks"))]
+        [b'P', b'K', 3, 4] => {
+            ["[Content_Types].xml", "META-INF/manifest.xml"].iter().any(|it| has_part(bytes, it))
+        }
+        _ => false,
+    }
+}
+
+fn is_sql(input: &Input, head: &[u8]) -> bool {
+    const STARTS: [&str; 9] = [
+        "-- MySQL dump",
+        "-- MariaDB dump",
+        "-- phpMyAdmin",
+        "--\n-- PostgreSQL database dump",
+        "/*M!",
+        "/*!40",
+        "PRAGMA foreign_keys",
+        "CREATE TABLE ",
+        "INSERT INTO ",
+    ];
+    input.extension() == "sql"
+        || (input.format().is_none() && STARTS.iter().any(|it| head.starts_with(it.as_bytes())))
 }
 
 /// Fails on an input with no header and no record, as a failed export leaves: it must never
@@ -239,5 +305,4 @@ pub(crate) fn refuse_void<'i>(
 }
 
 /// The fault of a record that holds bytes which are not text.
-const NOT_UTF8: &str =
-    "is not valid UTF-8; name the file's encoding with --encoding, such as gb18030 or windows-1252";
+const NOT_UTF8: &str = "is not valid UTF-8; name the file's encoding with --encoding, such as gb18030 or windows-1252, or pass --format escaped if a server wrote it";

@@ -1,16 +1,17 @@
 //! Settles a delimited file's shape from its first rows: delimiter, header and spare delimiters.
 
 use std::cmp::Reverse;
+use std::net::IpAddr;
 
 use super::Expected;
 use super::split::{Cells, Cut, Style};
 use crate::error::shown;
 use crate::record::{Field, Kind};
 use crate::schema::fold;
-use crate::value::number::Number;
+use crate::value::number::{self, Locale};
 use crate::value::{date, spelling::Spelling};
 
-const SAMPLE_ROWS: usize = 100;
+pub(super) const SAMPLE_ROWS: usize = 100;
 const TITLE_ROWS: usize = 30;
 
 /// A sampled row that is not blank.
@@ -77,7 +78,31 @@ pub(super) struct Sample {
     pub(super) cut: Option<(usize, Cut)>,
 }
 
+/// Whether this is something that no column is called.
+fn is_value(text: &str) -> bool {
+    let (text, mut scratch) = (text.trim(), String::new());
+    let digits = text.trim_start_matches(['$', '€', '£', '¥']).trim_end_matches('%');
+    let is_address =
+        |(user, host): (&str, &str)| !user.is_empty() && host.contains('.') && !text.contains(' ');
+    number::read(digits, Locale::default(), &mut Spelling::default(), &mut scratch).is_ok()
+        || date::read(text, &mut Spelling::default()).is_ok()
+        || date::read_span(text).is_some()
+        || text.parse::<IpAddr>().is_ok()
+        || text.split_once('@').is_some_and(is_address)
+        || ["http://", "https://", r"\N"].iter().any(|start| text.starts_with(start))
+}
+
 impl Sample {
+    #[cfg(feature = "workbooks")]
+    pub(super) fn of_rows(rows: Vec<Row>) -> Self {
+        Self { style: Style::default(), rows, cut: None }
+    }
+
+    /// Whether every cell of the first row names a column.
+    pub(super) fn starts_with_names(&self, expected: &dyn Expected) -> bool {
+        self.rows.first().is_some_and(|row| row.header_names(expected) == row.cells.len())
+    }
+
     fn take(style: Style, bytes: &[u8], last: bool) -> Self {
         let (mut rows, mut cut, mut start) = (Vec::new(), None, 0);
         let mut cells = Cells::default();
@@ -210,7 +235,7 @@ impl Sample {
         };
         for style in styles[1..].iter().filter(|style| bytes.contains(&style.delimiter[0])) {
             let sample = take(style);
-            let named = |sample: &Self| sample.score(expected)[0] > 0;
+            let named = |sample: &Self| sample.score(expected)[0] > 1;
             if sample.score(expected) > best.score(expected)
                 && (named(&sample) || !names_one_column(&best))
             {
@@ -280,15 +305,33 @@ impl Sample {
 
     fn header_without_table(&self, told: Option<bool>) -> Result<usize, (usize, String)> {
         let usual = self.usual_width();
-        let is_title =
-            |row: &Row| usual > 2 && row.filled() == 1 || usual == 2 && row.cells.len() == 1;
-        let index = self.rows.iter().take(TITLE_ROWS).position(|row| !is_title(row)).unwrap_or(0);
-        let is_value = |text: &&str| {
-            Number::parse(text.trim()).is_some()
-                || date::read(text.trim(), &mut Spelling::default()).is_ok()
+        let fullest = self.rows.iter().map(Row::filled).max().unwrap_or(0).min(usual);
+        let is_title = |row: &Row| {
+            (row.filled() <= 2 && 2 * row.filled() < fullest)
+                || (usual == 2 && row.cells.len() == 1)
         };
-        match self.rows[index].texts().find(is_value) {
-            Some(value) if told.is_none() => Err((
+        let index = self.rows.iter().take(TITLE_ROWS).position(|row| !is_title(row)).unwrap_or(0);
+        let (header, below) = (&self.rows[index], &self.rows[index + 1..]);
+        let column =
+            |at: usize| below.iter().filter_map(move |row| Some(row.cells.get(at)?.0.as_str()));
+        let stands_out =
+            |at: usize| 2 * column(at).filter(|text| is_value(text)).count() > below.len();
+        let has_contrast = (0..header.cells.len()).any(stands_out);
+        // Under a line of one field, the rows may be those of one column whose texts hold the delimiter.
+        if index > 0
+            && !has_contrast
+            && (usual == 2 || told.is_none())
+            && self.rows[index - 1].end == header.start
+        {
+            let reason = "nothing tells whether the header is this line or one above it; pass --skip-lines to start at the header, or --delimiter if the file has one column";
+            return Err((index, reason.into()));
+        }
+        let recurs = |(at, text): &(usize, &str)| {
+            !has_contrast && !text.trim().is_empty() && column(*at).any(|other| other == *text)
+        };
+        let mut cells = header.texts().enumerate();
+        match cells.find(|cell| is_value(cell.1) || recurs(cell)) {
+            Some((_, value)) if told.is_none() => Err((
                 index,
                 format!(
                     "{} may be a column's name or a value; pass --header or --no-header",

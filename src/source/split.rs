@@ -4,11 +4,12 @@
 
 use memchr::{memchr2, memchr3};
 
+use super::escaped;
 use super::window::line_end_len;
 use crate::record::{Kind, MAX_FIELDS, Span};
 use crate::sql::lexer::unescape;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Style {
     pub(super) delimiter: Vec<u8>,
     /// `None` stands for LF, CRLF and CR alike.
@@ -16,6 +17,8 @@ pub(super) struct Style {
     pub(super) quote: Option<u8>,
     pub(super) escape: Option<u8>,
     pub(super) plain_escapes: bool,
+    /// Every backslash is an escape, as a server writes them.
+    pub(super) is_escaped: bool,
     pub(super) trim: bool,
     /// One space after a delimiter belongs to it.
     pub(super) spaced: bool,
@@ -70,7 +73,7 @@ impl Style {
                 Some(quote) if input.get(at) == Some(&quote) => {
                     (Kind::Quoted, self.quoted(&input[at..], last, cells)?)
                 }
-                _ => self.unquoted(&input[at..], cells),
+                _ => self.unquoted(&input[at..], cells)?,
             };
             at += len;
             cells.spans.push(Span::new(cells.bytes.len(), kind));
@@ -158,7 +161,7 @@ impl Style {
     }
 
     /// Takes an escape and what follows it. Before an ordinary character it is just data.
-    fn escaped(&self, input: &[u8], cells: &mut Cells) -> usize {
+    fn escaped(&self, input: &[u8], cells: &mut Cells) -> Result<usize, Cut> {
         let special = |byte: u8| {
             [self.quote, self.escape, Some(self.delimiter[0])].contains(&Some(byte))
                 || self
@@ -168,12 +171,16 @@ impl Style {
         };
         let (byte, len) = match *input {
             [_, next, ..] if special(next) => (next, 2),
+            [_, next, ..] if self.is_escaped && next != b'N' => {
+                let byte = escaped::unescape(next).or((next == b'\n').then_some(next));
+                (byte.ok_or(Cut::Broken(escaped::STRAY_BACKSLASH))?, 2)
+            }
             [_, next, ..] if self.plain_escapes && next != b'N' => (next, 2),
             [b'\\', next, ..] if unescape(next) != next => (unescape(next), 2),
             _ => (input[0], 1),
         };
         cells.bytes.push(byte);
-        len
+        Ok(len)
     }
 
     fn quoted(&self, input: &[u8], last: bool, cells: &mut Cells) -> Result<usize, Cut> {
@@ -186,7 +193,7 @@ impl Style {
             cells.bytes.extend_from_slice(&input[at..at + run]);
             at += run;
             if input[at] != quote {
-                at += self.escaped(&input[at..], cells);
+                at += self.escaped(&input[at..], cells)?;
             } else if input.get(at + 1) == Some(&quote) {
                 cells.bytes.push(quote);
                 at += 2;
@@ -196,7 +203,7 @@ impl Style {
         }
     }
 
-    fn unquoted(&self, input: &[u8], cells: &mut Cells) -> (Kind, usize) {
+    fn unquoted(&self, input: &[u8], cells: &mut Cells) -> Result<(Kind, usize), Cut> {
         let (line_feed, carriage_return) =
             self.line_end.as_ref().map_or((b'\n', b'\r'), |end| (end[0], end[0]));
         let stops = [self.delimiter[0], line_feed, carriage_return];
@@ -217,7 +224,7 @@ impl Style {
                 break;
             }
             if Some(input[at]) == self.escape {
-                let len = self.escaped(&input[at..], cells);
+                let len = self.escaped(&input[at..], cells)?;
                 protected = if len == 2 { cells.bytes.len() } else { protected };
                 at += len;
             } else {
@@ -232,6 +239,6 @@ impl Style {
             cells.bytes.pop();
         }
         // `\\N` unescapes to `\N`, and is text.
-        (if protected > start { Kind::Quoted } else { Kind::Plain }, at)
+        Ok((if protected > start { Kind::Quoted } else { Kind::Plain }, at))
     }
 }

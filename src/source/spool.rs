@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use super::region::Region;
 use super::window::Counted;
 use super::{Input, Layout, Names, QueryColumn, Source};
 use crate::error::{Error, Result};
@@ -58,7 +59,7 @@ impl<'a> Spool<'a> {
 }
 
 pub(super) fn open<'a>(
-    file: File,
+    file: Region,
     columns: &'a [QueryColumn],
     bytes_read: &Arc<AtomicU64>,
 ) -> Source<'a> {
@@ -77,6 +78,7 @@ pub(super) fn open<'a>(
     let layout = Layout {
         is_typed: true,
         query_columns: columns.to_vec(),
+        declared: columns.iter().map(|column| column.declared).collect(),
         ..Layout::new(Names::Own(names), "a query's rows")
     };
     Source { layout, scan: Box::new(scan) }

@@ -12,15 +12,7 @@ use crate::record::Kind;
 use crate::seeded::check;
 
 fn style(delimiter: &str) -> Style {
-    Style {
-        delimiter: delimiter.into(),
-        line_end: None,
-        quote: Some(b'"'),
-        escape: None,
-        trim: false,
-        spaced: false,
-        plain_escapes: false,
-    }
+    Style { delimiter: delimiter.into(), quote: Some(b'"'), ..Style::default() }
 }
 
 fn soup(pieces: &'static [&'static str], most: usize) -> impl Strategy<Value = String> {

@@ -1,6 +1,5 @@
 //! A sliding view of a text file: decompressed, in UTF-8, with its lines counted.
 
-use std::fs::File;
 use std::io::{self, BufReader, Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,8 +10,10 @@ use memchr::{memchr2, memchr2_iter, memmem};
 
 use super::end_mark::{CTRL_Z, WithoutEndMark};
 use super::growing::WholeLines;
-use super::{Input, Opener};
+use super::region::Region;
+use super::{Input, Opener, compression};
 use crate::error::{Error, Result};
+use crate::options::Format;
 use crate::record::MAX_RECORD_BYTES;
 
 const CHUNK: usize = 256 << 10;
@@ -43,23 +44,19 @@ pub(super) struct Window<'a> {
 impl<'a> Window<'a> {
     pub(super) fn open(
         input: &'a Input,
-        file: File,
+        file: Region,
         magic: &[u8],
         opener: &Opener<'_>,
     ) -> Result<Self> {
         let unreadable = |cause: io::Error| input.unreadable(&cause);
         let file = Counted(file, Arc::clone(&opener.bytes_read));
-        let mut bytes: Box<dyn Read> = match magic {
-            _ if infer::archive::is_gz(magic) => Box::new(flate2::read::MultiGzDecoder::new(file)),
-            _ if infer::archive::is_zst(magic) => {
-                Box::new(zstd::Decoder::new(file).map_err(unreadable)?)
-            }
-            _ => Box::new(file),
-        };
+        let mut bytes = compression::unpacked(magic, file).map_err(unreadable)?;
         let mut head = Vec::with_capacity(4096);
         (&mut bytes).take(4096).read_to_end(&mut head).map_err(unreadable)?;
         let (encoding, bom) = Encoding::for_bom(&head).unwrap_or((opener.encoding, 0));
-        if let Some(what) = not_text(&head).filter(|_| bom == 0 && encoding.is_ascii_compatible()) {
+        let is_raw = opener.options.format == Some(Format::Escaped);
+        let may_be_binary = bom == 0 && encoding.is_ascii_compatible() && !is_raw;
+        if let Some(what) = not_text(&head).filter(|_| may_be_binary) {
             return Err(Error::input(input.to_string(), what));
         }
         let mut reader: Box<dyn Read> = Box::new(Cursor::new(head.split_off(bom)).chain(bytes));
@@ -69,7 +66,7 @@ impl<'a> Window<'a> {
             reader = Box::new(DecodingReader::new(BufReader::new(reader), decoder));
         }
         let marks = [&opener.options.delimiter, &opener.options.line_delimiter];
-        if !marks.into_iter().flatten().any(|mark| mark.as_bytes().contains(&CTRL_Z)) {
+        if !is_raw && !marks.into_iter().flatten().any(|mark| mark.as_bytes().contains(&CTRL_Z)) {
             reader = Box::new(WithoutEndMark::new(reader));
         }
         if opener.options.growing {
@@ -213,15 +210,11 @@ fn not_text(head: &[u8]) -> Option<String> {
     let kind = infer::get(head).filter(|kind| kind.matcher_type() != infer::MatcherType::Text);
     // Some magic numbers are two plain letters, which a header may well start with.
     match kind.filter(|kind| zeros > 0 || kind.extension() == "pdf").map(|kind| kind.extension()) {
-        Some(kind @ ("xlsx" | "xls" | "ods")) => {
-            Some(format!("is a workbook ({kind}); save the sheet as CSV and load that"))
-        }
-        Some(kind @ ("zip" | "msi")) => Some(format!(
-            "is a workbook or an archive ({}); save the sheet as CSV, or unpack the file",
-            if kind == "zip" { "zip" } else { "xls" }
+        Some(kind @ ("xlsx" | "xls" | "ods" | "zip" | "tar" | "msi")) => Some(format!(
+            "is a workbook or an archive ({kind}) inside another, or one that this build cannot read; unpack it first"
         )),
         Some(kind) => Some(format!(
-            "is a {kind} file, not text; rowferry reads CSV, JSON, logs, Parquet and ORC, and unpacks gzip and zstd"
+            "is a {kind} file, not text; rowferry reads CSV, JSON, logs, workbooks, Parquet and ORC"
         )),
         None if zeros > 2 && zeros * 4 > head.len() => Some(
             "is binary, or UTF-16 without a byte order mark (then pass --encoding utf-16le)".into(),

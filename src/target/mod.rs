@@ -101,6 +101,10 @@ pub(crate) trait Target: Send + Sync + std::fmt::Debug {
     fn design(&self, name: &TableName, draft: &Draft) -> Result<Design>;
     /// Returns the statement that made it.
     fn create(&self, design: &Design) -> Result<String>;
+    /// As `design`, for nullable columns that a table is to gain.
+    fn design_addition(&self, table: &Table, draft: &Draft) -> Result<Design>;
+    /// Returns once the columns can be written.
+    fn add_columns(&self, design: &Design) -> Result<()>;
     /// A table's receipts, without waiting for a load that is running.
     fn history(&self, name: &TableName, state_dir: Option<&Path>) -> Result<History>;
     /// Sends nothing yet, so the table need not exist.

@@ -22,7 +22,7 @@ enum Style {
 
 #[derive(Clone, Debug)]
 pub(crate) struct DateFormat {
-    /// The folded name of its column; `None` for all columns.
+    /// The name of its column, as given until it has been found; `None` for all columns.
     pub(crate) column: Option<String>,
     style: Style,
 }
@@ -34,7 +34,7 @@ impl DateFormat {
 
     fn parse(option: &str) -> Result<Self> {
         let (column, format) = match option.split_once('=') {
-            Some((column, format)) if !column.contains('%') => (Some(fold(column)), format),
+            Some((column, format)) if !column.contains('%') => (Some(column.to_owned()), format),
             _ => (None, option),
         };
         let style = match format {
@@ -57,7 +57,9 @@ impl DateFormat {
 
     /// The format for a column: its own, else the one for all columns.
     pub(crate) fn for_column<'a>(formats: &'a [Self], folded_name: &str) -> Option<&'a Self> {
-        let own = formats.iter().rfind(|format| format.column.as_deref() == Some(folded_name));
+        let own = formats
+            .iter()
+            .rfind(|format| format.column.as_deref().is_some_and(|it| fold(it) == folded_name));
         own.or_else(|| formats.iter().rfind(|format| format.column.is_none()))
     }
 

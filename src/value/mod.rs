@@ -18,3 +18,8 @@ pub(crate) fn boolean(text: &str) -> Option<bool> {
         _ => None,
     }
 }
+
+/// What R, spreadsheets and people write where a number or a date is lacking.
+pub(crate) fn is_null_marker(text: &str) -> bool {
+    matches!(text, "NA" | "N/A" | "n/a" | "#N/A")
+}

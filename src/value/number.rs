@@ -301,6 +301,17 @@ fn read_local<'a>(
         .ok_or_else(|| not_a_number(text))
 }
 
+/// A number without these characters at its ends, where it has any. `-$5` is -5.
+pub(crate) fn stripped(text: &str, unwanted: &str) -> Option<String> {
+    let (sign, rest) = text.split_at(usize::from(text.starts_with(['-', '+'])));
+    let digits = rest.trim_matches(|c: char| unwanted.contains(c) || c.is_whitespace());
+    // The point of `Rs.5` is no decimal point.
+    let is_clear = digits.len() < rest.len()
+        && digits.contains(|c: char| c.is_ascii_digit())
+        && (!digits.starts_with(['.', ',']) || !rest.starts_with(char::is_alphabetic));
+    is_clear.then(|| format!("{sign}{digits}"))
+}
+
 pub(crate) fn not_a_number(text: &str) -> String {
     let cause = if !text.chars().any(char::is_numeric) {
         "; if it stands for no value, name it with --null"
@@ -309,7 +320,7 @@ pub(crate) fn not_a_number(text: &str) -> String {
     } else if text.chars().any(|c| c.is_numeric() && !c.is_ascii()) {
         "; use the digits 0 to 9, not full-width or other digits"
     } else if text.chars().any(|c| !c.is_ascii_digit() && !"+-.,' eE".contains(c)) {
-        "; remove the unit, sign or other text beside the digits"
+        "; pass --strip with the characters of a unit or currency sign to drop them"
     } else {
         ""
     };

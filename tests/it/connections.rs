@@ -35,7 +35,8 @@ fn a_missing_file_table_or_database_is_named_with_its_remedy() {
         db.create("orders", COLUMNS);
         db.write("order.csv", csv(0..3));
         db.run("load nope.csv --json").exits(2).says("cannot read nope.csv");
-        db.run("load . --table orders").exits(2).says("is a folder");
+        db.write("empty/_SUCCESS", "");
+        db.run("load empty --table orders").exits(1).says("holds no data file");
         db.run("load order.csv")
             .exits(2)
             .says("there is no table")

@@ -18,27 +18,27 @@ fn ddl_needs_no_server_and_spells_each_dialect() {
     let ddl = |arguments: &str| {
         db.run(&format!("ddl items.csv --url mysql://127.0.0.1:1 {arguments}")).ok().stdout.clone()
     };
-    let middle = "  `zip` VARCHAR(32),\n  `flag` INT,\n  `ok` BOOLEAN,\n  `price` DECIMAL(18,2),\n  `big` BIGINT,\n  `day` DATE,\n  \
-                  `at` DATETIME(3),\n  `name` VARCHAR(32),\n  `nothing` VARCHAR(32)";
+    let middle = "  `zip` VARCHAR(255),\n  `flag` BIGINT,\n  `ok` BOOLEAN,\n  `price` DECIMAL(18,2),\n  `big` BIGINT,\n  `day` DATE,\n  \
+                  `at` DATETIME(3),\n  `name` VARCHAR(255),\n  `nothing` VARCHAR(255)";
     let start = "CREATE TABLE IF NOT EXISTS `items` (";
     let spread = "DISTRIBUTED BY HASH(`id`) BUCKETS 8\nPROPERTIES (\"replication_num\" = \"1\");\n";
     assert_eq!(
         ddl("--dialect mysql"),
         format!(
-            "{start}\n  `ratio` DOUBLE,\n  `id` INT,\n{middle}\n) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4;\n"
+            "{start}\n  `ratio` DOUBLE,\n  `id` BIGINT,\n{middle}\n) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4;\n"
         )
     );
     assert_eq!(
         ddl("--dialect doris"),
         format!(
-            "{start}\n  `id` INT,\n  `ratio` DOUBLE,\n{middle}\n)\nDUPLICATE KEY(`id`)\n{spread}"
+            "{start}\n  `id` BIGINT,\n  `ratio` DOUBLE,\n{middle}\n)\nDUPLICATE KEY(`id`)\n{spread}"
         )
     );
     let middle = middle.replace("DATETIME(3)", "DATETIME");
     assert_eq!(
         ddl("--dialect starrocks --key ID"),
         format!(
-            "{start}\n  `id` INT NOT NULL,\n  `ratio` DOUBLE,\n{middle}\n)\nPRIMARY KEY(`id`)\n{spread}"
+            "{start}\n  `id` BIGINT NOT NULL,\n  `ratio` DOUBLE,\n{middle}\n)\nPRIMARY KEY(`id`)\n{spread}"
         )
     );
 }
@@ -48,24 +48,31 @@ fn a_type_is_chosen_only_if_it_loses_no_value_of_the_whole_input() {
     let db = Db::mariadb();
     let many = "1\n".repeat(200_000);
     for (name, text, arguments, wanted) in [
-        ("t.csv", format!("v\n{many}1.5\n"), "", "DECIMAL(18,1)"),
-        ("t.csv", format!("v\n{many}01\n"), "", "VARCHAR(32)"),
-        ("t.csv", "v\n+4412\n".into(), "", "VARCHAR(32)"),
-        ("t.csv", "v\n12E3\n".into(), "", "VARCHAR(32)"),
-        ("t.csv", "v\nY\nN\n".into(), "", "VARCHAR(32)"),
+        ("t.csv", format!("v\n{many}1.5\n"), "", "DECIMAL(18,3)"),
+        ("t.csv", format!("v\n{many}01\n"), "", "VARCHAR(255)"),
+        ("t.csv", "v\n+4412\n".into(), "", "VARCHAR(255)"),
+        ("t.csv", "v\n12E3\n".into(), "", "VARCHAR(255)"),
+        ("t.csv", "v\nY\nN\n".into(), "", "VARCHAR(255)"),
         ("t.csv", "v\n2147483648\n".into(), "", "BIGINT"),
         ("t.csv", "v\n9223372036854775808\n".into(), "", "DECIMAL(38,0)"),
-        ("t.csv", "v\n20240325\n".into(), "", "INT"),
-        ("t.csv", "v\n03/04/2024\n".into(), "", "VARCHAR(32)"),
+        ("t.csv", "v\n20240325\n".into(), "", "BIGINT"),
+        ("t.csv", "v\n03/04/2024\n".into(), "", "VARCHAR(255)"),
         ("t.csv", "v\n03/04/2024\n25/04/2024\n".into(), "", "DATE"),
-        ("t.csv", "v\n2024-03-25 10:00:00.123456789\n".into(), "", "VARCHAR(32)"),
-        ("t.csv", "v\n2024-03-25T10:00:00+08:00\n".into(), "", "VARCHAR(32)"),
+        ("t.csv", "v\n2024-03-25 10:00:00.123456789\n".into(), "", "VARCHAR(255)"),
+        ("t.csv", "v\n2024-03-25T10:00:00+08:00\n".into(), "", "VARCHAR(255)"),
         ("t.csv", "v\n1711375500\n".into(), "--date-format v=epoch", "DATETIME"),
-        ("t.csv", "v\n1\nNA\n".into(), "--null NA", "INT"),
-        ("t.csv", "v;w\n1.234,5;1\n".into(), "", "DECIMAL(18,1)"),
-        ("t.csv", format!("v\n{}\n", "北".repeat(20)), "", "VARCHAR(64)"),
+        ("t.csv", "v\n1\n?\n".into(), "--null ?", "BIGINT"),
+        ("t.csv", "v\n1\nNA\n 2\n".into(), "--keep-spaces", "BIGINT"),
+        ("t.csv", "v\nNA\n".into(), "", "VARCHAR(255)"),
+        ("t.csv", "v\n\"1,200.50\"\n7.25\n".into(), "", "DECIMAL(18,2)"),
+        ("t.csv", "v\n\"1,5\"\n\"2,3\"\n".into(), "", "VARCHAR(255)"),
+        ("t.csv", "v\n$1.50\n".into(), "--strip $", "DECIMAL(18,2)"),
+        ("t.csv", "v\n0.123456\n.5\n".into(), "", "DOUBLE"),
+        ("t.csv", "v;w\n192.168.100.200;1\n".into(), "", "VARCHAR(255)"),
+        ("t.csv", "v;w\n1.234,5;1\n".into(), "", "DECIMAL(18,3)"),
+        ("t.csv", format!("v\n{}\n", "北".repeat(30)), "", "VARCHAR(1024)"),
         ("t.csv", format!("v\n{}\n", "x".repeat(70_000)), "", "STRING"),
-        ("t.jsonl", "{\"w\":1}\n{\"v\":\"12\"}".into(), "", "VARCHAR(32)"),
+        ("t.jsonl", "{\"w\":1}\n{\"v\":\"12\"}".into(), "", "VARCHAR(255)"),
         ("t.jsonl", "{\"w\":1,\"v\":[1]}\n{\"v\":{}}".into(), "", "JSON"),
     ] {
         db.write(
@@ -88,7 +95,7 @@ fn a_type_is_chosen_only_if_it_loses_no_value_of_the_whole_input() {
 fn create_makes_the_table_once_and_loads_it_once() {
     for key in ["", "--key zip,id", "--key price"] {
         for db in everywhere() {
-            db.write("items.csv", SAMPLE.replace(",,", ",0.5,"));
+            db.write("items.csv", SAMPLE.replace(",,", ",0.50,"));
             db.run(&format!("load items.csv --create {key}"))
                 .ok()
                 .says("created the table")
@@ -109,7 +116,9 @@ fn a_refused_input_leaves_no_table_behind() {
             ("a,b\n1,2\n3\n", "", "t.csv:3"),
             ("a,b\n,2\n1,2\n", "--key a", "NOT NULL"),
             ("2023,2024\n1,2\n", "", "--header or --no-header"),
-            ("a,A\n1,2\n", "", "two fields"),
+            ("a,A\n1,2\n", "--exact-names", "two fields"),
+            ("name\nSmith, John\nJones, Amy\n", "", "one column"),
+            ("Ada,ada@example.com\nBo,bo@example.com\n", "", "--header or --no-header"),
         ] {
             db.write("t.csv", text);
             db.run(&format!("load t.csv --create {arguments}")).exits(1).says(complaint);
@@ -177,14 +186,14 @@ fn is_equal(given: &str, stored: Option<&str>, declared: &str) -> bool {
     };
     match (stored, declared.split('(').next().unwrap()) {
         (stored, "varchar" | "text") => stored == Some(given),
-        (None, _) => given.is_empty(),
+        (None, _) => given.trim().is_empty(),
         (Some(stored), "tinyint" | "boolean") => {
             given.eq_ignore_ascii_case(if stored == "1" { "true" } else { "false" })
         }
         (Some(stored), "date" | "datetime") => time(stored) == time(given),
-        (Some(stored), "double") => stored.parse::<f64>() == given.parse(),
+        (Some(stored), "double") => stored.parse::<f64>() == given.trim().parse(),
         (Some(stored), _) => {
-            stored.parse::<BigDecimal>().unwrap() == given.parse::<BigDecimal>().unwrap()
+            stored.parse::<BigDecimal>().unwrap() == given.trim().parse::<BigDecimal>().unwrap()
         }
     }
 }

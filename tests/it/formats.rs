@@ -208,13 +208,8 @@ fn compressed_files_are_read_directly_and_a_cut_one_is_refused() {
 }
 
 #[test]
-fn a_workbook_or_other_binary_file_is_named_for_what_it_is() {
+fn a_binary_file_is_named_for_what_it_is() {
     let db = Db::mariadb();
-    let workbook = [&b"PK\x03\x04"[..], &[0; 26], b"xl/workbook.xml", &[0; 40]].concat();
-    refused(
-        load(&db, COLUMNS, "in.xlsx", workbook, ""),
-        &["is a workbook (xlsx); save the sheet as CSV"],
-    );
     refused(load(&db, COLUMNS, "in.csv", b"%PDF-1.7\n", ""), &["is a pdf file"]);
     assert_eq!(load(&db, "bmi INT", "in.csv", "BMI\n22\n", "").unwrap(), ["22"]);
 }

@@ -101,7 +101,7 @@ fn a_created_table_has_only_names_that_the_server_takes() {
     }
     let db = Db::simulate(Personality::StarRocks);
     db.write("t.csv", "a=b,<x>\n1,2\n");
-    db.run("load t.csv --create").exits(1).says("a=b");
+    db.run("load t.csv --create --exact-names").exits(1).says("a=b");
     assert_eq!(db.tables(), Vec::<String>::new());
     let db = Db::simulate(Personality::Doris);
     db.write("t.csv", "城市\n北京\n");

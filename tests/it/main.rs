@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod advice;
+mod arrivals;
 mod bulk;
 #[cfg(feature = "columnar")]
 mod columnar;
@@ -18,6 +19,8 @@ mod formats;
 mod frontend_habits;
 mod guessing;
 mod mapping;
+#[cfg(feature = "archives")]
+mod packages;
 mod privileges;
 mod replacing;
 mod replay;
@@ -34,3 +37,5 @@ mod upserts;
 mod values;
 mod versions;
 mod ways_out;
+#[cfg(all(feature = "archives", feature = "workbooks"))]
+mod workbooks;

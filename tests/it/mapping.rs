@@ -120,7 +120,7 @@ fn a_mistaken_mapping_is_named() {
         ("--date-format nope=epoch", 2, "not a column"),
         ("--json-root $.a", 2, "is not JSON"),
         ("--json-paths '[\"$..a\"]'", 2, "not supported"),
-        ("--json-paths '[\"$.a[*].x\",\"$.b[*].y\"]'", 2, "only if all paths are the same"),
+        ("--json-paths '[\"$.a[*].x\",\"$.b[*].y\"]'", 2, "load two arrays one by one"),
     ] {
         db.run(&format!("load t.csv {arguments}")).exits(status).says(complaint);
     }
@@ -293,7 +293,7 @@ fn the_json_result_accounts_for_every_record() {
     assert!(result["LoadTimeMs"].take().is_u64() && result["Message"].take().is_string());
     let wanted = json!({
         "Label": "t.csv", "Status": "Success", "Message": null, "NumberTotalRows": 10, "NumberLoadedRows": 5, "NumberFilteredRows": 1,
-        "NumberUnselectedRows": 1, "NumberSkippedRows": 3, "LoadBytes": 90, "LoadTimeMs": null, "Batches": 3,
+        "NumberUnselectedRows": 1, "NumberNullMarkers": 0, "NumberSkippedRows": 3, "LoadBytes": 90, "LoadTimeMs": null, "Batches": 3,
     });
     assert_eq!(result, wanted);
 }
@@ -318,7 +318,8 @@ fn refused_records_are_kept_byte_for_byte_and_load_once_corrected() {
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect();
-    let why = "is not a number; remove the unit, sign or other text beside the digits";
+    let why =
+        "is not a number; pass --strip with the characters of a unit or currency sign to drop them";
     assert_eq!(
         (reasons.len(), &reasons[0]),
         (

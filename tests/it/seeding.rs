@@ -168,7 +168,8 @@ fn a_fixture_with_nothing_in_it_stops_the_seed_before_its_schema_runs() {
         db.run("seed f").exits(1).says("has no data file");
         assert_eq!(db.rows("t"), rows(0..2));
         db.write("f/t/s=x/a.csv", "id\n1\n");
-        db.run("seed f").exits(1).says("gives a column's value in its name");
+        db.run("seed f").ok();
+        assert_eq!(db.rows("t"), ["1|x"]);
     }
 }
 

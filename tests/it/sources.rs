@@ -20,7 +20,7 @@ fn survives_kills(db: &Db, line: &str) {
     db.run(&line).ok().says("nothing to load");
 }
 
-fn job(db: &Db, mut keys: Value) {
+pub(crate) fn job(db: &Db, mut keys: Value) {
     let defaults = json!({"url": format!("http://127.0.0.1:8030/api/{}/t/_stream_load", db.name), "query_port": db.port.to_string(), "file_path": "data.txt"});
     for (key, value) in defaults.as_object().unwrap() {
         keys.as_object_mut().unwrap().entry(key).or_insert(value.clone());

@@ -44,6 +44,7 @@ fn tour(db: &Db, url: &str) {
         "load t.csv --truncate --no-atomic",
         "load t.csv -t files --file-column path",
         "load t.csv -t made --create --key id",
+        "load kinds.csv -t files --add-columns",
         "status",
         "seed f",
         "doctor",

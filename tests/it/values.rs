@@ -56,7 +56,7 @@ fn numbers_are_exact_or_refused() {
                 ("INT", "12.7", "!not a whole number; pass --round"),
                 ("INT", "1e999999999", "!out of range"),
                 ("INT", "3x", "!\"3x\" is not a number"),
-                ("INT", "NA", "!--null"),
+                ("INT", "none", "!--null"),
                 ("INT", "true", "!not a number"),
                 ("INT", "(12)", "!minus in front"),
                 ("INT", "−5", "-5"),

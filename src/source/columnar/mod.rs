@@ -8,15 +8,16 @@ mod stripes;
 mod tests;
 mod value;
 
-use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::{DataType, TimeUnit};
 
-use self::meaning::{Meaning, leaf_count};
+use self::meaning::{Leaf, Meaning, leaf_count};
 use self::value::{Cell, TOO_LONG};
-use super::{Input, Layout, Names, Source};
+use super::region::Region;
+use super::{Declared, Input, Layout, Names, Source};
 use crate::error::Result;
 use crate::options::Format;
 use crate::record::{Fields, MAX_FIELDS, MAX_RECORD_BYTES, Record, Sink};
@@ -54,6 +55,40 @@ fn rows_per_batch(bytes_per_row: u64) -> Read<usize> {
     }
 }
 
+fn declared(ty: &DataType, leaf: Leaf) -> Option<Declared> {
+    let digits = |unit: &TimeUnit| match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond | TimeUnit::Nanosecond => 6,
+    };
+    let bits = || u32::try_from(8 * ty.primitive_width()?).ok();
+    Some(match ty {
+        DataType::Boolean => Declared::Boolean,
+        _ if ty.is_integer() => Declared::Integer(bits()? + u32::from(ty.is_unsigned_integer())),
+        _ if ty.is_floating() => Declared::Float { single: bits()? < 64 },
+        DataType::Decimal32(precision, scale @ 0..)
+        | DataType::Decimal64(precision, scale @ 0..)
+        | DataType::Decimal128(precision, scale @ 0..)
+        | DataType::Decimal256(precision, scale @ 0..) => {
+            Declared::Decimal { precision: (*precision).into(), scale: (*scale).into() }
+        }
+        DataType::Date32 | DataType::Date64 => Declared::Date,
+        DataType::Timestamp(unit, _) => Declared::DateTime { precision: digits(unit) },
+        DataType::Time32(unit) | DataType::Time64(unit) => {
+            Declared::Time { precision: digits(unit) }
+        }
+        _ if leaf == Leaf::Uuid && !ty.is_nested() => Declared::Text { chars: Some(36) },
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Declared::Text { chars: None },
+        DataType::Binary
+        | DataType::LargeBinary
+        | DataType::BinaryView
+        | DataType::FixedSizeBinary(_) => Declared::Binary,
+        DataType::Dictionary(_, values) => declared(values, leaf)?,
+        _ if ty.is_nested() => Declared::Json,
+        _ => return None,
+    })
+}
+
 /// The error is why the row cannot be read.
 fn read_row(
     (batch, in_nanos): (&RecordBatch, Option<&RecordBatch>),
@@ -79,7 +114,7 @@ fn read_row(
 
 pub(super) fn open<'a>(
     input: &'a Input,
-    file: File,
+    file: Region,
     format: Format,
     bytes_read: &'a AtomicU64,
 ) -> Result<Source<'a>> {
@@ -91,7 +126,12 @@ pub(super) fn open<'a>(
     if names.len() > MAX_FIELDS {
         return Err(input.unreadable(&"it has more than the limit of 4096 columns"));
     }
-    let layout = Layout::new(Names::Own(names), if is_orc { "ORC" } else { "Parquet" });
+    let mut layout = Layout::new(Names::Own(names), if is_orc { "ORC" } else { "Parquet" });
+    let mut first_leaf = 0;
+    for field in batches.reader.schema().fields() {
+        layout.declared.push(declared(field.data_type(), batches.meaning.leaf(first_leaf)));
+        first_leaf += leaf_count(field.data_type());
+    }
     let scan = move |sink: &mut Sink<'_>| {
         let (mut fields, mut plain, mut line) = (Fields::default(), Fields::default(), 0);
         while let Some(batch) = guarded(input, || Ok(batches.reader.next().transpose()?))? {

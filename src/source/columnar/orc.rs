@@ -1,9 +1,7 @@
 //! Opens an ORC file. Its footers are also read here, for what the library does not pass on.
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::io::Read as _;
-use std::rc::Rc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -20,12 +18,13 @@ use super::meaning::{GREGORIAN, Meaning, WriterZone};
 use super::stripes::{Stripes, View};
 use super::{BYTES_PER_VALUE, Batches, Read, rows_per_batch};
 use crate::record::MAX_RECORD_BYTES;
+use crate::source::region::Region;
 
 const CUT_SHORT: &str = "it is cut short, or is not ORC";
 
 /// The library names a file's compression only once it has accepted the footer, and panics on a
 /// root that is no struct. So it is shown this postscript after an empty footer.
-fn compression_of(file: &Rc<File>, script: &PostScript) -> Read<Option<Compression>> {
+fn compression_of(file: &Region, script: &PostScript) -> Read<Option<Compression>> {
     let root = proto::Type { kind: Some(Kind::Struct.into()), ..proto::Type::default() };
     let mut view = View::new(file, script, &Footer { types: vec![root], ..Footer::default() });
     let compression = read_metadata(&mut view)?.compression();
@@ -34,18 +33,22 @@ fn compression_of(file: &Rc<File>, script: &PostScript) -> Read<Option<Compressi
 
 /// The message that takes `len` bytes before `end`.
 fn message<M: Message + Default>(
-    file: &File,
+    file: &Region,
     (end, len): (u64, u64),
     compression: Option<Compression>,
 ) -> Read<M> {
-    let start = end.checked_sub(len).filter(|_| end <= file.len()).ok_or(CUT_SHORT)?;
+    let start = end.checked_sub(len).filter(|_| end <= file.size()).ok_or(CUT_SHORT)?;
     let mut bytes = Vec::new();
     let stream = Decompressor::new(file.get_bytes(start, len)?, compression, Vec::new());
     stream.take(MAX_RECORD_BYTES as u64).read_to_end(&mut bytes)?;
     Ok(M::decode(&bytes[..])?)
 }
 
-fn writer_zone(file: &File, footer: &Footer, compression: Option<Compression>) -> Read<WriterZone> {
+fn writer_zone(
+    file: &Region,
+    footer: &Footer,
+    compression: Option<Compression>,
+) -> Read<WriterZone> {
     let mut names = BTreeSet::new();
     for stripe in
         footer.stripes.iter().filter(|_| footer.types.iter().any(|ty| ty.kind() == Kind::Timestamp))
@@ -89,8 +92,8 @@ fn suits_nanos(column: &ColumnStatistics) -> bool {
     }
 }
 
-pub(super) fn open(file: File) -> Read<Batches> {
-    let (size, file) = (file.len(), Rc::new(file));
+pub(super) fn open(file: Region) -> Read<Batches> {
+    let size = file.size();
     let script_end = size.checked_sub(1).ok_or(CUT_SHORT)?;
     let script_len = u64::from(file.get_bytes(script_end, 1)?[0]);
     let script: PostScript = message(&file, (script_end, script_len), None)?;

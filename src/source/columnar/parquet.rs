@@ -1,7 +1,6 @@
 //! Opens a Parquet file, with limits on what a page may claim.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read as _};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,15 +22,17 @@ use parquet::schema::types::ColumnDescPtr;
 use super::meaning::{Leaf, Meaning};
 use super::{BYTES_PER_VALUE, Batches, Read, rows_per_batch};
 use crate::record::MAX_RECORD_BYTES;
+use crate::source::region::Region;
 
 const MAX_PAGE_BYTES: u64 = 256 << 20;
 const MAX_LIST_VALUES: u64 = MAX_RECORD_BYTES as u64 / BYTES_PER_VALUE;
 
 /// The library sets memory aside for whatever a page's header claims, so the header is looked at first.
 struct Pages {
-    file: File,
+    file: Region,
     /// Where the columns are whose rows are lists, and must be decoded whole.
     lists: Vec<Range<u64>>,
+    is_footer: bool,
 }
 
 /// The numbers that a page's header starts with, in Thrift's compact form: the page's kind, its two
@@ -52,17 +53,18 @@ fn size_and_values(header: &[u8]) -> Option<(u64, u64)> {
 
 impl Length for Pages {
     fn len(&self) -> u64 {
-        self.file.len()
+        self.file.size()
     }
 }
 
 impl ChunkReader for Pages {
-    type T = BufReader<File>;
+    type T = BufReader<Region>;
 
-    /// Only a page's header is read this way.
+    /// Only a page's header and the end of the file are read this way.
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        let mut reader = self.file.get_read(start)?;
-        let (size, values) = size_and_values(reader.fill_buf()?).unwrap_or_default();
+        let mut reader = BufReader::new(self.file.from(start));
+        let header = size_and_values(reader.fill_buf()?).filter(|_| !self.is_footer);
+        let (size, values) = header.unwrap_or_default();
         if size > MAX_PAGE_BYTES
             || (values > MAX_LIST_VALUES && self.lists.iter().any(|list| list.contains(&start)))
         {
@@ -75,7 +77,11 @@ impl ChunkReader for Pages {
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
         match start.saturating_add(length as u64) > self.len() {
             true => Err(ParquetError::EOF("a page ends after the file does".into())),
-            false => self.file.get_bytes(start, length),
+            false => {
+                let mut bytes = vec![0; length];
+                self.file.from(start).read_exact(&mut bytes)?;
+                Ok(bytes.into())
+            }
         }
     }
 }
@@ -152,8 +158,9 @@ fn recounted(metadata: &ParquetMetaData) -> ParquetMetaData {
     ParquetMetaData::new(file, groups.to_vec())
 }
 
-pub(super) fn open(file: File) -> Read<Batches> {
-    let metadata = Arc::new(recounted(&ParquetMetaDataReader::new().parse_and_finish(&file)?));
+pub(super) fn open(file: Region) -> Read<Batches> {
+    let whole = Pages { file: file.clone(), lists: Vec::new(), is_footer: true };
+    let metadata = Arc::new(recounted(&ParquetMetaDataReader::new().parse_and_finish(&whole)?));
     let (about, groups) = (metadata.file_metadata(), metadata.row_groups());
     let batch_rows = rows_per_batch(groups.iter().map(bytes_per_row).max().unwrap_or(1))?;
     let chunks = groups.iter().flat_map(RowGroupMetaData::columns);
@@ -169,7 +176,7 @@ pub(super) fn open(file: File) -> Read<Batches> {
             plain.schema().fields().iter().map(|it| retyped(it, &mut is_int96)).collect();
         let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
         let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(
-            Pages { file: file.try_clone()?, lists: lists.clone() },
+            Pages { file: file.clone(), lists: lists.clone(), is_footer: false },
             ArrowReaderMetadata::try_new(Arc::clone(&metadata), options)?,
         );
         Ok(Box::new(builder.with_batch_size(batch_rows).build()?))

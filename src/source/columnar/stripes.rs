@@ -6,9 +6,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io::{self, Cursor, Read};
-use std::rc::Rc;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
@@ -23,6 +21,7 @@ use orc_rust::stripe::Stripe;
 use prost::Message;
 
 use super::orc::decoded_bytes;
+use crate::source::region::Region;
 
 const COLUMN_GROUPS: usize = 16;
 const BLOCK_BYTES: usize = 256 << 10;
@@ -42,17 +41,29 @@ fn in_blocks(mut bytes: impl Read, mut len: usize) -> io::Result<Vec<u8>> {
     Ok(framed)
 }
 
+impl ChunkReader for Region {
+    type T = Self;
+
+    fn len(&self) -> u64 {
+        self.size()
+    }
+
+    fn get_read(&self, offset: u64) -> io::Result<Self> {
+        Ok(self.from(offset))
+    }
+}
+
 /// A file, followed by another footer.
 #[derive(Clone)]
 pub(super) struct View {
-    file: Rc<File>,
+    file: Region,
     file_len: u64,
     adds_blocks: bool,
     tail: Bytes,
 }
 
 impl View {
-    pub(super) fn new(file: &Rc<File>, script: &PostScript, footer: &Footer) -> Self {
+    pub(super) fn new(file: &Region, script: &PostScript, footer: &Footer) -> Self {
         let footer =
             in_blocks(&footer.encode_to_vec()[..], footer.encoded_len()).unwrap_or_default();
         let adds_blocks = script.compression() == CompressionKind::None;
@@ -70,7 +81,7 @@ impl View {
         .encode_to_vec();
         let script_len = script.len().to_le_bytes()[..1].to_vec();
         let tail = [vec![0; TAIL_BYTES], footer, script, script_len].concat().into();
-        Self { file: Rc::clone(file), file_len: file.len(), adds_blocks, tail }
+        Self { file: file.clone(), file_len: file.size(), adds_blocks, tail }
     }
 }
 

@@ -168,6 +168,15 @@ impl Target for MySql {
         made.map_err(|fault| fault.during(&format!("create {}", design.table.name)))
     }
 
+    fn design_addition(&self, table: &Table, draft: &Draft) -> Result<Design> {
+        ddl::addition(self.dialect(), table, draft)
+    }
+
+    fn add_columns(&self, design: &Design) -> Result<()> {
+        let added = self.server.execute_once(&design.choices[0]);
+        added.map_err(|fault| fault.during(&format!("add columns to {}", design.table.name)))
+    }
+
     fn history(&self, name: &TableName, _: Option<&Path>) -> Result<History> {
         Ok(ledger::read(&self.server, name, &History::default(), "")?.unwrap_or_default())
     }

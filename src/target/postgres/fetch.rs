@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::record::{Field, Kind};
 use crate::source::query::{self, Query};
 use crate::source::spool::Spool;
-use crate::source::{Printing, QueryColumn};
+use crate::source::{Declared, Printing, QueryColumn};
 use crate::sql::lexer::Syntax;
 use crate::sql::script::Template;
 
@@ -74,6 +74,34 @@ fn as_text(name: &str, ty: &Type) -> (String, Kind) {
     }
 }
 
+fn declared(column: &postgres::Column) -> Option<Declared> {
+    let (ty, modifier) = (column.type_(), column.type_modifier());
+    // The size of a text or a number is given with four added.
+    let size = u32::try_from(modifier - 4).ok();
+    let precision = u8::try_from(modifier).unwrap_or(6);
+    Some(match *ty {
+        Type::BOOL => Declared::Boolean,
+        Type::INT2 => Declared::Integer(16),
+        Type::INT4 => Declared::Integer(32),
+        Type::INT8 => Declared::Integer(64),
+        Type::FLOAT4 | Type::FLOAT8 => Declared::Float { single: *ty == Type::FLOAT4 },
+        Type::NUMERIC => {
+            let (precision, scale) = (i64::from(size? >> 16), i64::from(size? & 0x7ff));
+            (scale <= precision).then_some(Declared::Decimal { precision, scale })?
+        }
+        Type::MONEY => Declared::Decimal { precision: 19, scale: 2 },
+        Type::DATE => Declared::Date,
+        Type::TIMESTAMP | Type::TIMESTAMPTZ => Declared::DateTime { precision },
+        Type::TIME => Declared::Time { precision },
+        Type::BYTEA => Declared::Binary,
+        Type::JSON | Type::JSONB => Declared::Json,
+        _ if as_text("", ty).1 == Kind::Nested => Declared::Json,
+        Type::UUID => Declared::Text { chars: Some(36) },
+        Type::VARCHAR | Type::BPCHAR => Declared::Text { chars: size.map(u64::from) },
+        _ => Declared::Text { chars: None },
+    })
+}
+
 pub(crate) fn fetch(
     query: &Query,
     timeout: Duration,
@@ -117,6 +145,7 @@ pub(crate) fn fetch(
         name: column.name().to_owned(),
         printing: Printing::Exact,
         kind: matches!(*column.type_(), Type::JSON | Type::JSONB).then_some(Kind::Nested),
+        declared: declared(column),
     };
     spool.columns = described.columns().iter().map(column).collect();
     if spool.columns.is_empty() {

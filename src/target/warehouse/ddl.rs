@@ -2,15 +2,26 @@
 
 use crate::error::{Error, Result};
 use crate::infer::{Draft, DraftColumn};
-use crate::schema::{Model, TableName};
+use crate::schema::{Model, Table, TableName};
+use crate::source::Declared;
 use crate::target::wire::column_type::{MAX_VARCHAR, MAX_WAREHOUSE_TEXT};
-use crate::target::wire::ddl::{Outline, TypeNames, can_be_key, check_table_name, roomy, unfit};
+use crate::target::wire::ddl::{self, Outline, TypeNames, can_be_key, check_table_name, unfit};
 use crate::target::wire::quote;
 use crate::target::{Design, Dialect};
 
 fn text(dialect: Dialect, column: &DraftColumn) -> Result<String, String> {
     let bytes = column.bytes;
-    match (dialect, column.has_bytes) {
+    // These count bytes, and a character takes up to four.
+    let wanted = match column.declared {
+        Some(Declared::Text { chars: Some(chars) }) => bytes.max(4 * chars),
+        _ => [255, 1024, MAX_VARCHAR]
+            .into_iter()
+            .find(|width| 4 * bytes <= *width)
+            .unwrap_or(2 * bytes)
+            .max(255),
+    };
+    let is_binary = column.declared == Some(Declared::Binary) && dialect != Dialect::Doris;
+    match (dialect, column.has_bytes || is_binary) {
         (Dialect::Doris, true) => {
             Err("holds bytes that are not text, and Doris has no binary column".into())
         }
@@ -18,9 +29,8 @@ fn text(dialect: Dialect, column: &DraftColumn) -> Result<String, String> {
             Err(format!("holds a value of {bytes} bytes, more than a column of {dialect} takes"))
         }
         (_, true) => Ok("VARBINARY".into()),
-        (Dialect::Doris, _) if bytes > MAX_VARCHAR => Ok("STRING".into()),
-        (Dialect::Doris, _) => Ok(format!("VARCHAR({})", roomy(bytes).min(MAX_VARCHAR))),
-        _ => Ok(format!("VARCHAR({})", roomy(bytes))),
+        (Dialect::Doris, _) if wanted > MAX_VARCHAR => Ok("STRING".into()),
+        _ => Ok(format!("VARCHAR({})", wanted.min(MAX_WAREHOUSE_TEXT))),
     }
 }
 
@@ -42,6 +52,31 @@ pub(super) fn ending(model: &str, key: &str, replicas: Option<usize>) -> String 
     )
 }
 
+fn with_names<T>(
+    dialect: Dialect,
+    draft: &Draft,
+    work: impl FnOnce(TypeNames<'_>) -> Result<T>,
+) -> Result<T> {
+    if let Some(column) = draft.columns.iter().find(|column| !is_legal(dialect, &column.name)) {
+        return Err(unfit(
+            column,
+            format!("{dialect} does not allow this name; give others with --columns"),
+        ));
+    }
+    work(TypeNames { dialect, decimal_limits: (38, 38), text: &|column| text(dialect, column) })
+}
+
+pub(super) fn addition(dialect: Dialect, table: &Table, draft: &Draft) -> Result<Design> {
+    if table.model == Model::Aggregate {
+        return Err(Error::usage(format!(
+            "{} is an aggregate table, where a new column needs a rule for merging; add it with ALTER TABLE",
+            table.name
+        )));
+    }
+    let types = with_names(dialect, draft, |names| names.of(draft))?;
+    Ok(ddl::addition(dialect, table, draft, &types, ""))
+}
+
 pub(crate) fn design(
     dialect: Dialect,
     name: &TableName,
@@ -50,22 +85,11 @@ pub(crate) fn design(
 ) -> Result<Design> {
     // Doris reads what follows a `$` as the name of a system table.
     check_table_name(name, dialect != Dialect::Doris || !name.table.contains('$'))?;
-    if let Some(column) = draft.columns.iter().find(|column| !is_legal(dialect, &column.name)) {
-        return Err(unfit(
-            column,
-            format!("{dialect} does not allow this name; give others with --columns"),
-        ));
-    }
-    let names = TypeNames {
-        decimal_limits: (38, 38),
-        takes_precision: dialect == Dialect::Doris,
-        text: &|column| text(dialect, column),
-    };
-    let mut types = names.of(draft)?;
+    let mut types = with_names(dialect, draft, |names| names.of(draft))?;
     let first_fit =
         types.iter().position(|declared| can_be_key(declared)).filter(|_| !draft.by_position);
     let key = if draft.key.is_empty() { vec![first_fit.unwrap_or(0)] } else { draft.key.clone() };
-    names.fit_key(draft, &key, &mut types)?;
+    with_names(dialect, draft, |names| names.fit_key(draft, &key, &mut types))?;
     let others = (0..types.len()).filter(|index| !key.contains(index));
     let order: Vec<usize> = key.iter().copied().chain(others).collect();
     if draft.by_position && !order.is_sorted() {
@@ -73,7 +97,8 @@ pub(crate) fn design(
             "on {dialect} the key's columns come first, so name the fields with --columns"
         )));
     }
-    let has_decimal_key = key.iter().any(|index| types[*index].starts_with("DECIMAL"));
+    let has_decimal_key =
+        key.iter().any(|index| types[*index].to_uppercase().starts_with("DECIMAL"));
     let (model, clause) = match dialect {
         _ if draft.key.is_empty() => (Model::Append, "DUPLICATE KEY"),
         // A StarRocks primary key takes no DECIMAL.

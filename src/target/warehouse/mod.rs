@@ -213,6 +213,28 @@ impl Target for Warehouse {
         made.map(str::to_owned).map_err(|fault| fault.during(&format!("create {name}")))
     }
 
+    fn design_addition(&self, table: &Table, draft: &Draft) -> Result<Design> {
+        let mut design = ddl::addition(self.dialect(), table, draft)?;
+        let added = &mut design.table.columns[table.columns.len()..];
+        added.iter_mut().for_each(|column| self.refine_type(&mut column.ty, false));
+        Ok(design)
+    }
+
+    /// Without light schema changes, the statement only starts a job.
+    fn add_columns(&self, design: &Design) -> Result<()> {
+        let (sql, name) = (&design.choices[0], &design.table.name);
+        let action = format!("add columns to {name}");
+        create::run(&self.server, sql, !sql.is_ascii()).map_err(|fault| fault.during(&action))?;
+        let mut backoff = self.server.backoff();
+        while self.describe(name)?.columns.len() < design.table.columns.len() {
+            if !backoff.wait("the server is still adding the columns")? {
+                let reason = "its job is not done; run the command again once SHOW ALTER TABLE COLUMN says that it is";
+                return Err(Error::server(action, reason));
+            }
+        }
+        Ok(())
+    }
+
     fn history(&self, name: &TableName, state_dir: Option<&Path>) -> Result<History> {
         receipts::peek(&self.server, name, state_dir)
     }

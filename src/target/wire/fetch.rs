@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use jiff::tz::{AmbiguousOffset, TimeZone};
-use mysql::consts::ColumnType;
+use mysql::consts::{ColumnFlags, ColumnType};
 use mysql::prelude::{Protocol, Queryable};
 use mysql::{Column, QueryResult, Value};
 
@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::record::{Field, Fields, Kind};
 use crate::source::query::{self, Query};
 use crate::source::spool::Spool;
-use crate::source::{Printing, QueryColumn};
+use crate::source::{Declared, Printing, QueryColumn};
 use crate::sql::lexer::Syntax;
 use crate::sql::script::Template;
 use crate::target::detect::ServerInfo;
@@ -93,6 +93,54 @@ fn kind_of(column: &Column, server: &ServerInfo) -> Option<Kind> {
     }
 }
 
+fn declared(column: &Column, dialect: Dialect) -> Option<Declared> {
+    use ColumnType as Code;
+    const BINARY: u16 = 63;
+    let (width, places) = (column.column_length(), column.decimals());
+    let is_unsigned = column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+    let integer = |bits: u32| Declared::Integer(bits + u32::from(is_unsigned));
+    // StarRocks keeps microseconds and does not say so. An expression may claim any number.
+    let precision = if dialect == Dialect::StarRocks { 6 } else { places.min(6) };
+    Some(match (column.column_type(), dialect) {
+        (Code::MYSQL_TYPE_TINY, Dialect::Doris | Dialect::StarRocks) if width == 1 => {
+            Declared::Boolean
+        }
+        (Code::MYSQL_TYPE_TINY, _) if width == 1 && !is_unsigned => Declared::Boolean,
+        (Code::MYSQL_TYPE_TINY, _) => integer(8),
+        (Code::MYSQL_TYPE_SHORT, _) => integer(16),
+        (Code::MYSQL_TYPE_YEAR, _) => Declared::Integer(16),
+        (Code::MYSQL_TYPE_INT24, _) => integer(24),
+        (Code::MYSQL_TYPE_LONG, _) => integer(32),
+        (Code::MYSQL_TYPE_LONGLONG, _) => integer(64),
+        (Code::MYSQL_TYPE_BIT, _) => Declared::Integer(width.min(64) + 1),
+        (Code::MYSQL_TYPE_FLOAT, _) => Declared::Float { single: true },
+        (Code::MYSQL_TYPE_DOUBLE, _) => Declared::Float { single: false },
+        (Code::MYSQL_TYPE_NEWDECIMAL, _) => {
+            // The width has room for a sign and a point, and on StarRocks for two more.
+            let marks = u32::from(places > 0) + u32::from(!is_unsigned);
+            let digits = width.saturating_sub(marks + 2 * u32::from(dialect == Dialect::StarRocks));
+            Declared::Decimal {
+                precision: digits.max(places.into()).max(1).into(),
+                scale: places.into(),
+            }
+        }
+        (Code::MYSQL_TYPE_DATE, _) => Declared::Date,
+        (Code::MYSQL_TYPE_DATETIME | Code::MYSQL_TYPE_TIMESTAMP, _) => {
+            Declared::DateTime { precision }
+        }
+        (Code::MYSQL_TYPE_TIME, _) => Declared::Time { precision },
+        (Code::MYSQL_TYPE_JSON, _) => Declared::Json,
+        (Code::MYSQL_TYPE_STRING, Dialect::StarRocks) if width == 40 => Declared::Integer(128),
+        (Code::MYSQL_TYPE_STRING, Dialect::StarRocks) if width == 60 => Declared::Json,
+        (Code::MYSQL_TYPE_NULL, _) => return None,
+        // The widths that a frontend gives are not those of its columns.
+        (_, Dialect::Doris | Dialect::StarRocks) => Declared::Text { chars: None },
+        _ if column.character_set() == BINARY => Declared::Binary,
+        // A character takes four bytes in this session.
+        _ => Declared::Text { chars: Some(u64::from(width / 4).max(1)) },
+    })
+}
+
 /// Whether a document, as a server printed it, has a number with a fraction or an exponent.
 fn has_fraction(document: &str) -> bool {
     let mut values = json::elements(document).unwrap_or_default();
@@ -126,6 +174,7 @@ fn drain(
             name: column.name_str().into_owned(),
             printing,
             kind: kind_of(column, server),
+            declared: declared(column, server.dialect),
         })
     };
     let copied = columns.iter().map(described).collect::<Result<_>>().and_then(|described| {

@@ -53,6 +53,11 @@ impl Session {
             return self.delete(parser);
         } else if parser.eat("alter table") {
             let (name, id) = (self.table_name(parser)?, self.state().next_id());
+            if parser.eat("add column (") {
+                let columns = parser.list(")", super::table::column)?;
+                self.with_table(&name, "ALTER", false, |table| table.add_columns(columns))?;
+                return Ok(Answer::OK);
+            }
             let added = super::table::Partition {
                 id,
                 ..parser.expect("add").and_then(|()| partition(parser))?

@@ -60,7 +60,7 @@ const AGGREGATES: [&str; 8] = [
     "PERCENTILE_UNION",
 ];
 
-fn column(parser: &mut Parser) -> Parsed<Column> {
+pub(crate) fn column(parser: &mut Parser) -> Parsed<Column> {
     let (name, ty) = (parser.name()?, parser.column_type()?);
     let mut column = Column {
         name,
@@ -207,6 +207,11 @@ impl Table {
             last_id: 0,
             ..*self
         }
+    }
+
+    pub(crate) fn add_columns(&mut self, columns: Vec<Column>) {
+        self.columns.extend(columns);
+        self.rows.iter_mut().for_each(|row| row.resize(self.columns.len(), Value::Null));
     }
 
     pub(crate) fn next_id(&mut self) -> u64 {

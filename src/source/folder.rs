@@ -1,0 +1,88 @@
+//! The data files of a folder, and the values that `name=value` folders give them.
+
+use std::fs;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+
+use crate::error::{Error, Result};
+
+const MAX_DEPTH: usize = 32;
+/// How Hive and Spark name the folder of a NULL.
+const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+
+fn names(path: &Path) -> impl Iterator<Item = String> {
+    path.components().filter_map(|part| match part {
+        Component::Normal(name) => Some(name.to_string_lossy().into_owned()),
+        _ => None,
+    })
+}
+
+/// Each name with its value, or NULL, from the outermost folder of this file inwards.
+pub(super) fn values(file: &Path) -> Vec<(String, Option<String>)> {
+    let decoded =
+        |text: &str| percent_decode_str(text).decode_utf8().map_or(text.into(), String::from);
+    let pair = |folder: String| {
+        let (name, value) = folder.split_once('=').filter(|(name, _)| !name.is_empty())?;
+        Some((decoded(name), (value != NULL_FOLDER).then(|| decoded(value))))
+    };
+    names(file.parent().unwrap_or(file)).filter_map(pair).collect()
+}
+
+/// Whether this is something that tools and people leave beside data. The error is for a folder
+/// whose log, and not its listing, says which files hold the rows.
+pub(super) fn is_clutter(inner_path: &Path) -> Result<bool, &'static str> {
+    let is_clutter = |name: &String| {
+        let name = name.to_lowercase();
+        let stem = name.split('.').next().unwrap_or_default();
+        name.starts_with(['.', '~'])
+            || (name.starts_with('_') && !name.contains('=') && !has_data_extension(&name))
+            || name.ends_with("_$folder$")
+            || matches!(name.as_str(), "thumbs.db" | "desktop.ini")
+            || (matches!(stem, "readme" | "license" | "licence") && !has_data_extension(&name))
+    };
+    let is_log = |name: String| {
+        matches!(name.as_str(), "_delta_log" | ".hoodie" | "_spark_metadata")
+            || name.ends_with(".metadata.json")
+            || ["delete_delta_", "delta_0"].iter().any(|start| name.starts_with(start))
+    };
+    match names(inner_path).any(is_log) {
+        true => Err(
+            "is a table with a log of its own, as of Delta, Hudi or Iceberg, so its files may hold rows that were deleted; export it, or name the files",
+        ),
+        false => Ok(names(inner_path).any(|name| is_clutter(&name))),
+    }
+}
+
+fn has_data_extension(name: &str) -> bool {
+    name.split('.').skip(1).any(|extension| extension.parse::<crate::Format>().is_ok())
+}
+
+pub(crate) fn unreadable(path: &Path, cause: io::Error) -> Error {
+    Error::usage(format!("cannot read {}: {cause}", path.display()))
+}
+
+/// What is in this folder itself, in order, without the clutter.
+pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder).map_err(|cause| unreadable(folder, cause))? {
+        let entry = entry.map_err(|cause| unreadable(folder, cause))?;
+        let is_clutter = is_clutter(Path::new(&entry.file_name()))
+            .map_err(|reason| Error::input(folder.display().to_string(), reason))?;
+        paths.extend((!is_clutter).then(|| entry.path()));
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// The files at any depth, in order.
+pub(super) fn files(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    if depth > MAX_DEPTH {
+        let reason = "is deeper than the limit of 32 folders; look for a link that leads back up";
+        return Err(Error::input(folder.display().to_string(), reason));
+    }
+    let within =
+        |path: PathBuf| if path.is_dir() { files(&path, depth + 1) } else { Ok(vec![path]) };
+    Ok(entries(folder)?.into_iter().map(within).collect::<Result<Vec<_>>>()?.concat())
+}
