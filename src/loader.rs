@@ -91,6 +91,7 @@ impl Loader {
                     Job::try_out(set, store, &mut trial).map(drop)
                 })
                 .inspect_err(|_| *report = trial)?;
+                report.warnings.extend(design.doubts.iter().cloned());
                 report.note(match is_new {
                     true => format!("created the table: {}", self.target.create(&design)?),
                     false => self

@@ -14,6 +14,16 @@ const MAX_CHARS: usize = 64;
 /// What is left beside `_` and six hexadecimal digits.
 const STEM_CHARS: usize = MAX_CHARS - 7;
 
+/// Those that tell one measure from another.
+const SIGNS: [(char, &str); 6] = [
+    ('%', "percent"),
+    ('#', "number"),
+    ('$', "dollar"),
+    ('€', "euro"),
+    ('£', "pound"),
+    ('¥', "yen"),
+];
+
 fn is_legal(c: char) -> bool {
     c.is_ascii_digit() || c == '_' || (c.is_alphabetic() && c <= '\u{ffff}')
 }
@@ -27,7 +37,9 @@ fn identifier(name: &str) -> String {
     if is_plain(name) {
         return name.to_owned();
     }
-    let spelt = name.replace('%', " percent ").replace('#', " number ").replace(['\'', '’'], "");
+    let spelt = SIGNS.iter().fold(name.replace(['\'', '’'], ""), |name, (sign, word)| {
+        name.replace(*sign, &format!(" {word} "))
+    });
     let snake = spelt.replace(|c| !is_legal(c), " ").to_snake_case().replace(|c| !is_legal(c), "");
     if snake.starts_with(|c: char| c.is_ascii_digit()) { format!("_{snake}") } else { snake }
 }

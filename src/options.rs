@@ -36,8 +36,6 @@ pub struct Options {
     pub spaces: Spaces,
     /// A WHATWG encoding name. Default: UTF-8. A byte order mark overrules it.
     pub encoding: Option<String>,
-    /// The sheet of a workbook. Default: the only one with data.
-    pub sheet: Option<String>,
     /// The path to the records inside each JSON document.
     pub json_root: Option<String>,
     /// One path for each field of a JSON record. Default: fields go by key.

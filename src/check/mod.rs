@@ -136,10 +136,13 @@ impl InputSet<'_> {
                             pass.passed_over
                         ));
                     }
-                    for path in
+                    for (path, folders) in
                         pass.rejects.map(RejectFiles::finish).transpose()?.unwrap_or_default()
                     {
                         report.note(format!("the refused records are in {}", path.display()));
+                        report.warnings.extend((!folders.is_empty()).then(|| {
+                            format!("{} lacks the values of its folders; load it from a folder {folders}", path.display())
+                        }));
                     }
                     self.judge(report)?;
                     if let Some((input, line)) = pass.keys.long_key {
@@ -215,7 +218,7 @@ impl InputSet<'_> {
             weight if weight < room / 16 => weight,
             _ => (pass.measure)(&columns, row) + padding,
         };
-        let first = pass.report.total_rows;
+        let (first, folders) = (pass.report.total_rows, encoder.folders.clone());
         let scanned = source.relay(input.size(), self.options.rejects.is_some(), &mut |record, digest| {
             let position = pass.report.total_rows - first;
             pass.report.total_rows += 1;
@@ -252,7 +255,7 @@ impl InputSet<'_> {
             };
             (reject.file, reject.line) = (input.to_string(), record.line);
             if let Some(files) = &mut pass.rejects {
-                files.add(&layout, record, &reject)?;
+                files.add((&layout, &folders), record, &reject)?;
             }
             pass.report.add_reject(*reject);
             Ok(())
@@ -265,6 +268,11 @@ impl InputSet<'_> {
         tell(&mut pass.report, format!("read as {}", layout.description));
         encoder.mapping.notes().into_iter().for_each(|note| pass.report.note(note));
         pass.report.null_markers += encoder.null_markers;
+        let is_by_paths = !self.options.json_paths.is_empty() && built.rows() > 0;
+        for column in columns.iter().filter(|column| is_by_paths && !encoder.supplied[**column]) {
+            let name = &table.columns[*column].name;
+            pass.report.warnings.push(format!("no record of {input} has the path of `{name}`"));
+        }
         match built.rows() {
             0 if pass.report.rejected_rows > 0 => {}
             0 => pass.report.warnings.push(format!("{input} gave no rows to load")),

@@ -15,6 +15,8 @@ use crate::value::json;
 
 struct Output {
     layout: Layout,
+    /// The `name=value` folders that gave its records values.
+    folders: String,
     file: BufWriter<File>,
     needs_line_end: bool,
 }
@@ -93,18 +95,24 @@ impl<'a> RejectFiles<'a> {
 
     pub(super) fn add(
         &mut self,
-        layout: &Layout,
+        (layout, folders): (&Layout, &str),
         record: &Record<'_>,
         reject: &Reject,
     ) -> Result<()> {
         let same = |output: &Output| {
-            (&output.layout.names, &output.layout.preamble, output.layout.encoding)
-                == (&layout.names, &layout.preamble, layout.encoding)
+            output.folders == folders
+                && (&output.layout.names, &output.layout.preamble, output.layout.encoding)
+                    == (&layout.names, &layout.preamble, layout.encoding)
         };
         let index = self.outputs.iter().position(same).unwrap_or(self.outputs.len());
         if index == self.outputs.len() {
             let file = create(&numbered(self.path, index), self.inputs, false)?;
-            let mut output = Output { layout: layout.clone(), file, needs_line_end: false };
+            let mut output = Output {
+                layout: layout.clone(),
+                folders: folders.into(),
+                file,
+                needs_line_end: false,
+            };
             let bom = if layout.has_bom { "\u{feff}" } else { "" };
             output
                 .write(&[bom.as_bytes(), &layout.preamble].concat())
@@ -121,8 +129,8 @@ impl<'a> RejectFiles<'a> {
         written.map_err(|cause| self.unwritable(cause))
     }
 
-    /// Returns the files that hold records.
-    pub(super) fn finish(mut self) -> Result<Vec<PathBuf>> {
+    /// Returns the files that hold records, each with the folders that those came from.
+    pub(super) fn finish(mut self) -> Result<Vec<(PathBuf, String)>> {
         let flushed = self
             .outputs
             .iter_mut()
@@ -130,7 +138,12 @@ impl<'a> RejectFiles<'a> {
             .chain([&mut self.reasons])
             .try_for_each(Write::flush);
         flushed.map_err(|cause| self.unwritable(cause))?;
-        Ok((0..self.outputs.len()).map(|index| numbered(self.path, index)).collect())
+        Ok(self
+            .outputs
+            .into_iter()
+            .enumerate()
+            .map(|(at, it)| (numbered(self.path, at), it.folders))
+            .collect())
     }
 }
 

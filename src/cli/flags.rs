@@ -16,6 +16,9 @@ pub(super) struct Files {
     /// The table [default: the file's name without its extension]
     #[arg(short, long, value_name = "[DB.]TABLE")]
     pub(super) table: Option<String>,
+    /// The sheet of a workbook [default: the only one with data]
+    #[arg(long, value_name = "NAME")]
+    pub(super) sheet: Option<String>,
 }
 
 #[derive(Args)]
@@ -80,9 +83,6 @@ pub(super) struct Reading {
     /// gb18030, windows-1252 or another WHATWG name [default: utf-8]
     #[arg(long, value_name = "NAME")]
     pub(super) encoding: Option<String>,
-    /// The sheet of a workbook [default: the only one with data]
-    #[arg(long, value_name = "NAME")]
-    pub(super) sheet: Option<String>,
     /// Where the records are in each JSON document, such as $.results
     #[arg(long, value_name = "PATH")]
     pub(super) json_root: Option<String>,

@@ -166,7 +166,9 @@ fn open_all(files: &Files) -> Result<(TableName, Vec<Input>), Error> {
         return Err(Error::Usage("standard input can be read once, and needs --table".into()));
     }
     let inputs = files.paths.iter().map(|path| open(path)).collect::<Result<Vec<_>, _>>()?;
-    let inputs: Vec<Input> = inputs.into_iter().flatten().collect();
+    let in_sheet =
+        |input: Input| files.sheet.iter().try_fold(input, |input, name| input.sheet(name));
+    let inputs = inputs.into_iter().flatten().map(in_sheet).collect::<Result<Vec<_>, _>>()?;
     let table = match &files.table {
         Some(table) => table.as_str().into(),
         None if inputs.iter().all(|input| input.stem() == inputs[0].stem()) => {

@@ -33,7 +33,6 @@ pub(super) fn of_reading(reading: &Reading, values: &Values) -> Result<Options> 
             _ => Spaces::Detect,
         },
         encoding: reading.encoding.clone(),
-        sheet: reading.sheet.clone(),
         json_root: reading.json_root.clone(),
         json_paths: reading
             .json_paths

@@ -75,9 +75,14 @@ fn plain_digits(field: Field<'_>, rules: &Rules) -> Option<String> {
     Some(digits)
 }
 
+/// NULL, as it would be in a column of numbers.
+fn is_no_number(field: Field<'_>) -> bool {
+    field.text.trim().is_empty() || crate::value::is_null_marker(field.text.trim())
+}
+
 /// For arithmetic on the client. `None` is NULL.
 pub(super) fn operand(field: Field<'_>, rules: &Rules) -> Result<Option<BigDecimal>, String> {
-    if field.kind == Kind::Missing || is_null_text(field, rules) {
+    if field.kind == Kind::Missing || is_null_text(field, rules) || is_no_number(field) {
         return Ok(None);
     }
     let number = plain_digits(field, rules).and_then(|digits| digits.parse().ok());
@@ -87,6 +92,9 @@ pub(super) fn operand(field: Field<'_>, rules: &Rules) -> Result<Option<BigDecim
 /// Arithmetic on a quoted number is done in doubles, so one that is too long for that goes bare.
 fn write_operand(field: Field<'_>, rules: &Rules, out: &mut String) {
     let told = rules.decimal_mark.filter(|_| field.kind != Kind::Exact);
+    if is_no_number(field) {
+        return Term::Null.write(out);
+    }
     let digits = plain_digits(field, rules).unwrap_or_default();
     let Some(number) = Number::parse(&digits) else { return Term::Text(field.text).write(out) };
     if !digits.parse::<f64>().is_ok_and(|float| number.survives_as(float)) {

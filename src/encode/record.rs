@@ -13,6 +13,7 @@ use crate::mapping::{Mapping, Origin, Part, Tested};
 use crate::record::{Field, Kind, Record};
 use crate::report::Reject;
 use crate::schema::{Column, Type};
+use crate::source::folder::NULL_FOLDER;
 use crate::source::{Input, Layout, Names, Printing};
 use crate::value;
 use crate::value::number::Number;
@@ -30,6 +31,8 @@ pub(crate) struct RowEncoder<'a> {
     pub(crate) supplied: Vec<bool>,
     /// A hash of the target columns and the options that shape values.
     pub(crate) shape: u32,
+    /// The `name=value` folders that give its rows values, as a path.
+    pub(crate) folders: String,
     /// What each record's digest is multiplied by. Equal files of two partitions hold other rows.
     pub(crate) salt: u64,
     /// How many values of accepted records were a marker such as `NA`.
@@ -113,7 +116,14 @@ impl<'a> RowEncoder<'a> {
             });
         }
         let folder = |(name, value): (&str, Field<'_>)| {
-            format!("{name}\0{}{}\0", value.kind as u8, value.text)
+            format!(
+                "{name}={}/",
+                if value.kind == Kind::Null {
+                    NULL_FOLDER.into()
+                } else {
+                    value.text.replace('%', "%25").replace('/', "%2F")
+                }
+            )
         };
         let folders: String = mapping.folder_values().map(folder).collect();
         targets.sort();
@@ -133,6 +143,7 @@ impl<'a> RowEncoder<'a> {
             ) >> 32) as u32,
             mapping,
             salt: if folders.is_empty() { 1 } else { xxh3_64(folders.as_bytes()) | 1 },
+            folders,
             null_markers: 0,
             records: 0,
         })

@@ -15,6 +15,8 @@ pub(crate) struct Draft {
     pub(crate) key: Vec<usize>,
     /// Some input has no names of its own, so the table must keep this order.
     pub(crate) by_position: bool,
+    /// For the summary.
+    pub(crate) doubts: Vec<String>,
 }
 
 /// The sizes are those of its longest value, for where it has to be text.
@@ -50,7 +52,8 @@ pub(crate) struct Numbers {
     pub(crate) fewest_places: Option<i64>,
     /// The largest size of an integer, on either side of zero.
     pub(crate) magnitude: i128,
-    pub(crate) has_exponent: bool,
+    /// Some value is not whole. `2.0` is how pandas writes a 2.
+    pub(crate) has_fraction: bool,
     pub(crate) exceeds_double: bool,
 }
 
@@ -93,6 +96,9 @@ impl Profiles<'_> {
         }
         let key = self.options.key.iter().filter(|_| self.existing.is_none());
         let key = key.map(|name| named("--key", name)).collect::<Result<_>>()?;
-        Ok(Draft { columns, key, by_position: self.by_position })
+        let kept = self.columns.iter().filter(|column| !column.is_spare()).zip(&columns);
+        let doubts =
+            kept.filter(|(_, it)| it.told.is_none()).filter_map(|(it, _)| it.doubt()).collect();
+        Ok(Draft { columns, key, by_position: self.by_position, doubts })
     }
 }

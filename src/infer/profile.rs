@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::{DraftColumn, Inferred, Numbers};
+use crate::error::shown;
 use crate::options::Options;
 use crate::record::{Field, Kind};
 use crate::source::Declared;
@@ -35,7 +36,10 @@ pub(super) struct Profile {
     /// What the inputs so far have agreed on, once there has been one.
     declared: Option<Option<Declared>>,
     date_format: Option<DateFormat>,
-    has_values: bool,
+    values: u64,
+    /// How many of them are mostly digits, and the first that kept the column from having a type.
+    figures: u64,
+    obstacle: Option<String>,
     has_bytes: bool,
     bytes: u64,
     chars: u64,
@@ -62,7 +66,9 @@ impl Profile {
             declared: None,
             times: Some(0),
             date_format: date_format.cloned(),
-            has_values: false,
+            values: 0,
+            figures: 0,
+            obstacle: None,
             has_bytes: false,
             bytes: 0,
             chars: 0,
@@ -102,12 +108,12 @@ impl Profile {
         let text = text.trim();
         let field = Field::new(text, kind);
         // In any column but text, these will be read as NULL.
-        if is_cell
-            && (text.is_empty() || text.eq_ignore_ascii_case("null") || value::is_null_marker(text))
-        {
+        let is_blank = text.is_empty() || text.eq_ignore_ascii_case("null");
+        if (is_cell && is_blank) || (!context.is_typed && value::is_null_marker(text)) {
             return;
         }
-        self.has_values = true;
+        self.values += 1;
+        self.figures += u64::from(is_figure(text));
         self.times =
             self.times.filter(|_| is_cell).and_then(|most| Some(time_of_day(text)?.max(most)));
         self.nested &= kind == Kind::Nested;
@@ -121,6 +127,26 @@ impl Profile {
         {
             self.dates = None;
         }
+        if self.obstacle.is_none() && self.numbers.is_none() && self.dates.is_none() {
+            self.obstacle = Some(text.to_owned());
+        }
+    }
+
+    /// Why a column that looks like numbers or dates is text.
+    pub(super) fn doubt(&self) -> Option<String> {
+        let is_text =
+            matches!(self.draft().inferred, Inferred::Text) && self.declared.flatten().is_none();
+        let is_padded = self
+            .obstacle
+            .as_ref()
+            .is_some_and(|it| it.starts_with('0') && it.bytes().all(|it| it.is_ascii_digit()));
+        let cause = self
+            .obstacle
+            .as_ref()
+            .map_or("its values have two readings".into(), |it| format!("it holds {}", shown(it)));
+        (is_text && !is_padded && 2 * self.figures > self.values).then(|| {
+            format!("column `{}` is text, since {cause}; if it should not be, see --type, --strip, --null, --decimal-mark and --date-format", self.name)
+        })
     }
 
     fn add_number(&mut self, field: Field<'_>, context: Context<'_>) -> Option<()> {
@@ -151,7 +177,7 @@ impl Profile {
             .split_once('.')
             .filter(|_| !has_exponent)
             .map_or(0, |(_, fraction)| fraction.len());
-        numbers.has_exponent |= has_exponent;
+        numbers.has_fraction |= number.decimal_places() > 0 || written_places > 1;
         numbers.whole_digits = numbers.whole_digits.max(number.whole_digits());
         let places = number.decimal_places().max(written_places.try_into().ok()?);
         numbers.places = numbers.places.max(places);
@@ -201,7 +227,7 @@ impl Profile {
 
     pub(super) fn draft(&self) -> DraftColumn {
         let inferred = match (&self.numbers, &self.dates, self.times) {
-            _ if self.has_bytes || !self.has_values => Inferred::Text,
+            _ if self.has_bytes || self.values == 0 => Inferred::Text,
             _ if self.nested => Inferred::Json,
             _ if self.boolean => Inferred::Boolean,
             (Some(numbers), ..) => Inferred::Number(numbers.clone()),
@@ -232,7 +258,7 @@ impl Profile {
 
 /// 007, +4412, 12E3, 555 123 and addresses would not read back as they were written.
 fn is_code(text: &str) -> bool {
-    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let unsigned = text.strip_prefix(['-', '\u{2212}']).unwrap_or(text);
     let starts_oddly = match unsigned.as_bytes() {
         [b'0', b'0'..=b'9', ..] => true,
         [b'0'..=b'9' | b'.', ..] => {
@@ -244,6 +270,16 @@ fn is_code(text: &str) -> bool {
         || !text.ends_with(|c: char| c.is_ascii_digit())
         || (text.contains(' ') && !text.contains([',', '.']))
         || (text.len() > 11 && text.parse::<IpAddr>().is_ok())
+}
+
+/// Digits and marks, with a word beside them at most.
+fn is_figure(text: &str) -> bool {
+    let is_digits =
+        |word: &&str| word.contains(char::is_numeric) && !word.contains(char::is_alphabetic);
+    let words = || text.split(' ').take(4);
+    words().count() <= 3
+        && words().any(|word| is_digits(&word))
+        && words().filter(|word| !is_digits(word)).count() <= 1
 }
 
 /// The digits of its second. `3:45` may as well be a score, or minutes and seconds.

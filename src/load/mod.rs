@@ -46,7 +46,8 @@ fn identities(inputs: &[Input], options: &Options) -> Vec<Identity> {
     let mut seen: HashMap<String, usize> = HashMap::new();
     let goes_by_path = options.file_column.is_some() && options.label.is_none();
     let identity = |input: &Input| {
-        let own = if goes_by_path { input.to_string() } else { input.name().to_owned() };
+        let sheet = input.chosen_sheet().map_or(String::new(), |sheet| format!("#{sheet}"));
+        let own = if goes_by_path { input.to_string() } else { input.name().to_owned() + &sheet };
         let name = options.label.clone().unwrap_or(own);
         let name = match *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
             1 => name,
@@ -59,7 +60,9 @@ fn identities(inputs: &[Input], options: &Options) -> Vec<Identity> {
             xxh3_64(name.as_bytes())
         };
         let path = input.path().and_then(|path| std::path::absolute(path).ok());
-        let path = path.map_or(0, |path| xxh3_64_with_seed(path.as_os_str().as_encoded_bytes(), 2));
+        let path = path.map_or(0, |path| {
+            xxh3_64_with_seed(&[path.as_os_str().as_encoded_bytes(), sheet.as_bytes()].concat(), 2)
+        });
         Identity { name, key, path, naming: input.naming() }
     };
     inputs.iter().map(identity).collect()

@@ -14,6 +14,8 @@ const MAX_FILES: usize = 100_000;
 /// An archive may unpack to this much, or to so many times its size, which is past what deflate does.
 const MAX_UNPACKED: (u64, u64) = (1 << 30, 1100);
 
+const MAX_PADDING: u64 = 16 << 20;
+
 struct Unpacker<'a> {
     archive: &'a Input,
     spool: File,
@@ -49,9 +51,12 @@ impl Unpacker<'_> {
     }
 
     fn zip(&mut self, bytes: Region) -> Result<()> {
-        let archive = self.archive;
+        let (archive, start) = (self.archive, bytes.clone());
         let mut zip =
             zip::ZipArchive::new(BufReader::new(bytes)).map_err(|it| archive.unreadable(&it))?;
+        if listed(start.from(zip.central_directory_start())) > zip.len() {
+            return Err(self.refusal("holds two versions of a file; unpack it yourself"));
+        }
         for index in 0..zip.len() {
             let file = zip.by_index(index).map_err(|cause| archive.unreadable(&cause))?;
             if !file.is_dir() {
@@ -75,13 +80,27 @@ impl Unpacker<'_> {
         }
         // The library takes an archive that is cut between two files for whole. It has read the first
         // of the two blocks of zeros at the end, and a checksum may follow the second.
-        match io::copy(&mut tar.into_inner().take(MAX_UNPACKED.0), &mut io::sink())
-            .map_err(unreadable)?
-        {
-            0 => Err(archive.unreadable(&"it is cut short")),
-            _ => Ok(()),
+        let mut rest = Vec::new();
+        tar.into_inner().take(MAX_PADDING).read_to_end(&mut rest).map_err(unreadable)?;
+        match rest.iter().any(|byte| *byte != 0) {
+            _ if rest.is_empty() => Err(archive.unreadable(&"it is cut short")),
+            true => {
+                Err(archive.unreadable(&"more follows its end; load joined archives one by one"))
+            }
+            false => Ok(()),
         }
     }
+}
+
+/// How many entries a zip's directory has. The library keeps only the last of each name.
+fn listed(directory: Region) -> usize {
+    let (mut directory, mut head) = (BufReader::new(directory), [0; 46]);
+    let entries = std::iter::from_fn(|| {
+        directory.read_exact(&mut head).ok().filter(|()| head.starts_with(b"PK\x01\x02"))?;
+        let length = |at: usize| i64::from(u16::from_le_bytes([head[at], head[at + 1]]));
+        directory.seek_relative(length(28) + length(30) + length(32)).ok()
+    });
+    entries.count()
 }
 
 /// Each data file with its name, in the order of the names. `None` if this is no archive.

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 const MAX_DEPTH: usize = 32;
 /// How Hive and Spark name the folder of a NULL.
-const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 
 fn names(path: &Path) -> impl Iterator<Item = String> {
     path.components().filter_map(|part| match part {
@@ -30,15 +30,41 @@ pub(super) fn values(file: &Path) -> Vec<(String, Option<String>)> {
     names(file.parent().unwrap_or(file)).filter_map(pair).collect()
 }
 
+/// As `values`, for the folders that the file is in, wherever the command runs. A link may have such
+/// a name itself, or lead to a folder that has.
+pub(super) fn values_on_disk(file: &Path) -> Vec<(String, Option<String>)> {
+    let given = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+    let real = given.parent().and_then(|folder| folder.canonicalize().ok());
+    let mut all = real.map_or(Vec::new(), |folder| values(&folder.join("file")));
+    if !given.components().any(|part| part == Component::ParentDir) {
+        let named = values(&given);
+        all.retain(|(name, _)| named.iter().all(|(other, _)| other != name));
+        all.extend(named);
+    }
+    all
+}
+
 /// Whether this is something that tools and people leave beside data. The error is for a folder
 /// whose log, and not its listing, says which files hold the rows.
 pub(super) fn is_clutter(inner_path: &Path) -> Result<bool, &'static str> {
+    const STARTS: [&str; 9] = [
+        "_success",
+        "_temporary",
+        "_metadata",
+        "_common_metadata",
+        "_committed",
+        "_started",
+        "_logs",
+        "_impala_insert_staging",
+        "__macosx",
+    ];
+    const ENDS: [&str; 7] = ["_$folder$", "~", ".bak", ".orig", ".crc", "._copying_", ".tmp"];
     let is_clutter = |name: &String| {
         let name = name.to_lowercase();
         let stem = name.split('.').next().unwrap_or_default();
         name.starts_with(['.', '~'])
-            || (name.starts_with('_') && !name.contains('=') && !has_data_extension(&name))
-            || name.ends_with("_$folder$")
+            || (STARTS.iter().any(|start| name.starts_with(start)) && !has_data_extension(&name))
+            || ENDS.iter().any(|end| name.ends_with(end))
             || matches!(name.as_str(), "thumbs.db" | "desktop.ini")
             || (matches!(stem, "readme" | "license" | "licence") && !has_data_extension(&name))
     };

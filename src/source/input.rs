@@ -9,13 +9,13 @@ use serde::Serialize;
 
 use super::region::Region;
 use super::{QueryColumn, compression, folder};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, suggestion};
 use crate::options::Format;
 
 /// A file, a stream or a list of rows to load.
 ///
 /// What cannot be read twice is first copied to a private temporary file.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Input {
     /// What messages call it.
     display: String,
@@ -27,6 +27,7 @@ pub struct Input {
     /// The table that it goes to by default, if that is not named after the file itself.
     group: Option<String>,
     folder_values: Vec<(String, Option<String>)>,
+    sheet: Option<String>,
 }
 
 /// Whether an input's name says that it is a later version of an earlier input.
@@ -39,7 +40,7 @@ pub(crate) enum Naming {
     Stream,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 enum Origin {
     Path(PathBuf),
     Bytes(Region),
@@ -59,15 +60,35 @@ impl Input {
         let group = names.find(|name| !name.contains('=')).unwrap_or_default();
         let mut inputs = Vec::new();
         for file in folder::files(path, 0)? {
-            let mut input = Self::file(&file)?;
-            // Each partition has a `part-0` of its own.
-            let pair = |(name, value): &(String, Option<String>)| {
-                format!("{name}={}/", value.as_deref().unwrap_or_default())
-            };
-            input.name.insert_str(0, &input.folder_values.iter().map(pair).collect::<String>());
-            inputs.extend(input.unpack()?);
+            inputs.extend(Self::file(&file)?.named_by_folders().unpack()?);
         }
         Self::grouped(inputs, &group, &path.display().to_string())
+    }
+
+    /// Each partition has a `part-0` of its own.
+    fn named_by_folders(mut self) -> Self {
+        let pair = |(name, value): &(String, Option<String>)| {
+            format!("{name}={}/", value.as_deref().unwrap_or_default())
+        };
+        self.name.insert_str(0, &self.folder_values.iter().map(pair).collect::<String>());
+        self
+    }
+
+    /// This sheet of a workbook, in any case. An input that is no workbook stays as it is.
+    pub fn sheet(self, name: &str) -> Result<Self> {
+        let Some(sheets) = super::sheets(&self)? else { return Ok(self) };
+        let names: Vec<&str> = sheets.iter().map(|(name, _)| name.as_str()).collect();
+        let Some(found) = names.iter().find(|it| it.to_lowercase() == name.to_lowercase()) else {
+            let nearest = suggestion(name, names.iter().copied());
+            return Err(Error::usage(format!(
+                "{self} has no sheet {name:?}{nearest}; it has {names:?}"
+            )));
+        };
+        Ok(Self { display: format!("{self}#{found}"), sheet: Some((*found).to_owned()), ..self })
+    }
+
+    pub(crate) fn chosen_sheet(&self) -> Option<&str> {
+        self.sheet.as_deref()
     }
 
     fn grouped(inputs: Vec<Self>, group: &str, place: &str) -> Result<Vec<Self>> {
@@ -89,14 +110,18 @@ impl Input {
                     .concat(),
                 naming: self.naming,
                 ..Self::spooled(
-                    &format!("{}/{name}", self.name),
+                    name.rsplit('/').next().unwrap_or_default(),
                     bytes.size(),
                     Origin::Bytes(bytes),
                 )
             };
             let stem = self.stem();
             let group = stem.strip_suffix(".tar").or(stem.strip_suffix(".csv")).unwrap_or(stem);
-            return Self::grouped(files.into_iter().map(file).collect(), group, &self.display);
+            return Self::grouped(
+                files.into_iter().map(file).map(Self::named_by_folders).collect(),
+                group,
+                &self.display,
+            );
         }
         Ok(vec![self])
     }
@@ -121,7 +146,8 @@ impl Input {
                 size: about.len(),
                 origin: Origin::Path(path.to_owned()),
                 group: None,
-                folder_values: folder::values(path),
+                folder_values: folder::values_on_disk(path),
+                sheet: None,
             });
         }
         Ok(Self { display, naming: Naming::Stream, ..Self::reader(&name, file)? })
@@ -179,7 +205,16 @@ impl Input {
     fn spooled(name: &str, size: u64, origin: Origin) -> Self {
         let naming = if name == "stdin" { Naming::Stream } else { Naming::File };
         let (display, name) = (name.to_owned(), name.to_owned());
-        Self { display, name, naming, size, origin, group: None, folder_values: Vec::new() }
+        Self {
+            display,
+            name,
+            naming,
+            size,
+            origin,
+            group: None,
+            folder_values: Vec::new(),
+            sheet: None,
+        }
     }
 
     /// The table that it goes to by default: the name of its folder or archive, or its own without

@@ -258,6 +258,15 @@ fn has_part(zip: &Region, name: &str) -> bool {
     zip.is_ok_and(|zip| zip.index_for_name(name).is_some())
 }
 
+/// A workbook's sheets, each with whether it has data. `None` for any other input.
+pub(crate) fn sheets(input: &Input) -> Result<Option<Vec<(String, bool)>>> {
+    let bytes = input.open()?;
+    #[cfg(feature = "workbooks")]
+    return is_workbook(&bytes).then(|| workbook::sheets(input, bytes)).transpose();
+    #[cfg(not(feature = "workbooks"))]
+    Ok(is_workbook(&bytes).then(Vec::new))
+}
+
 fn is_workbook(bytes: &Region) -> bool {
     match bytes.head(4).unwrap_or_default()[..] {
         [0xd0, 0xcf, 0x11, 0xe0] => true,

@@ -72,6 +72,8 @@ pub(crate) struct Design {
     pub(crate) choices: Vec<String>,
     /// The table as it will be, so that the input can be checked before it is made.
     pub(crate) table: Table,
+    /// What the user may not expect of its types.
+    pub(crate) doubts: Vec<String>,
 }
 
 /// The databases and tables of one server.

@@ -75,6 +75,10 @@ fn a_parents_fields_go_beside_each_child_and_a_wrapped_array_gets_a_hint() {
     let text = r#"{"id":7,"lines":[{"s":"a"},{"s":"b"}]}"#;
     let paths = r#"--json-paths '["$.id","$.lines[*].s"]'"#;
     assert_eq!(load(&db, COLUMNS, "t.json", text, paths).unwrap(), ["7|a", "7|b"]);
+    db.create("t", COLUMNS);
+    db.run(&format!("load t.json {}", paths.replace(".s\"", ".z\"")))
+        .ok()
+        .says("has the path of `s`");
     let wrapped = r#"{"type":"all","features":[{"id":1,"s":"a"},{"id":2,"s":"b"}]}"#;
     refused(load(&db, COLUMNS, "t.json", wrapped, ""), &["--json-root", "features"]);
 }

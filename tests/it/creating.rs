@@ -63,6 +63,8 @@ fn a_type_is_chosen_only_if_it_loses_no_value_of_the_whole_input() {
         ("t.csv", "v\n1711375500\n".into(), "--date-format v=epoch", "DATETIME"),
         ("t.csv", "v\n1\n?\n".into(), "--null ?", "BIGINT"),
         ("t.csv", "v\n1\nNA\n 2\n".into(), "--keep-spaces", "BIGINT"),
+        ("t.csv", "v\n1.0\n1e+05\n−2\n".into(), "", "BIGINT"),
+        ("t.jsonl", "{\"v\":1}\n{\"v\":\"NA\"}".into(), "", "BIGINT"),
         ("t.csv", "v\nNA\n".into(), "", "VARCHAR(255)"),
         ("t.csv", "v\n\"1,200.50\"\n7.25\n".into(), "", "DECIMAL(18,2)"),
         ("t.csv", "v\n\"1,5\"\n\"2,3\"\n".into(), "", "VARCHAR(255)"),
@@ -250,4 +252,12 @@ fn a_created_key_keeps_apart_texts_that_differ_in_their_last_spaces() {
     db.write("t.json", r#"[{"k":"a","v":1},{"k":"a ","v":2}]"#);
     db.run("load t.json --create --key k --on-duplicate update").ok();
     assert_eq!(db.rows("t"), ["a |2", "a|1"]);
+}
+
+#[test]
+fn the_summary_says_why_a_column_of_figures_is_text() {
+    let db = Db::mariadb();
+    db.write("t.csv", "price,name\n1,a\n2,b\n3 EUR,c\n");
+    let run = db.run("load t.csv --create --quiet");
+    run.ok().says(r#"`price` is text, since it holds "3 EUR""#).never_says("`name`");
 }

@@ -41,6 +41,14 @@ fn an_archive_that_may_lack_rows_is_refused() {
     db.shell("ln -s b.csv c.csv; tar cf t.tar a.csv c.csv; rowferry load t.tar")
         .exits(1)
         .says("link");
+    db.shell("(tar cf - a.csv; tar cf - b.csv) > t.tar; rowferry load t.tar")
+        .exits(1)
+        .says("joined");
+    let mut twice = zip(&[("a.csv", csv(0..2)), ("Z.csv", csv(2..4))]);
+    let starts: Vec<usize> = memchr::memmem::find_iter(&twice, "Z.csv").collect();
+    starts.into_iter().for_each(|at| twice[at] = b'a');
+    db.write("t.zip", twice);
+    db.run("load t.zip").exits(1).says("two versions");
     assert_eq!(db.rows("t"), NOTHING);
 }
 
@@ -104,4 +112,21 @@ fn a_folders_value_is_checked_filtered_and_created_like_a_field() {
     assert_eq!(db.rows("t"), ["1|2024-03-01", "2|2024-04-04"]);
     db.write("t/_delta_log/0.json", "{}");
     db.run("load t").exits(1).says("rows that were deleted");
+}
+
+#[test]
+fn a_folder_counts_however_it_is_reached_or_packed() {
+    let db = Db::mariadb();
+    db.create("t", "id INT, s VARCHAR(9), n INT");
+    db.write("t/_2024/n=1/a.csv", "id,s\n1,a\n2,b\nx,c\n");
+    db.write("t/_2024/n=1/a.csv~", "id,s\n1,old\n");
+    db.shell("cd t/_2024/n=1 && rowferry load . -t t --max-rejects 1 --rejects ../../../bad.csv")
+        .ok()
+        .says("from a folder n=1/");
+    db.shell("ln -s t/_2024/n=1 latest && rowferry load latest -t t --max-rejects 1")
+        .ok()
+        .says("nothing to load");
+    db.write("t.zip", zip(&[("other/n=1/a.csv", "id,s\n1,aa\n2,bb\n")]));
+    db.run("load t.zip").exits(4);
+    assert_eq!(db.rows("t"), ["1|a|1", "2|b|1"]);
 }

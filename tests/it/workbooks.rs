@@ -87,6 +87,9 @@ fn dates_and_numbers_are_what_the_sheet_shows_in_every_kind_and_epoch() {
         ("META-INF/manifest.xml", "<manifest:manifest/>"),
         ("content.xml", &content),
     ];
+    let untyped = content.replace(r#" office:value-type="string""#, "");
+    let untyped = zip(&[ods[0], ods[1], ("content.xml", &untyped)]);
+    refused(load(&db, TYPED, "book", untyped, ""), &["text and no type"]);
     for book in [
         xlsx(false, &[("a", &["'Report", "", HEADER, &row(45352)]), ("empty", &[])]),
         xlsx(true, &[("a", &[HEADER, &row(43890)])]),
@@ -136,4 +139,18 @@ fn one_of_several_sheets_must_be_chosen() {
 fn a_workbook_that_is_cut_short_loads_nothing() {
     let (db, book) = (Db::mariadb(), xlsx(false, &[("a", &["'id", "1"])]));
     assert!(load(&db, "id INT", "t.xlsx", &book[..book.len() - 30], "").is_err());
+}
+
+#[test]
+fn a_second_sheet_is_no_corrected_copy_of_the_first() {
+    let db = Db::mariadb();
+    db.write(
+        "t.xlsx",
+        xlsx(false, &[("a", &["'id|'v", "1|1", "2|1"]), ("b", &["'id|'v", "1|2", "2|2"])]),
+    );
+    db.create("t", "id INT, v INT, path VARCHAR(20)");
+    for sheet in ["a", "b"] {
+        db.run(&format!("load t.xlsx --sheet {sheet} --file-column path")).ok();
+    }
+    assert_eq!(db.rows("t"), ["1|1|t.xlsx#a", "1|2|t.xlsx#b", "2|1|t.xlsx#a", "2|2|t.xlsx#b"]);
 }

@@ -11,7 +11,7 @@ use self::cell::Content;
 use super::region::Region;
 use super::sniff::{Row, SAMPLE_ROWS, Sample};
 use super::{Expected, Input, Layout, Names, Source};
-use crate::error::{Error, Result, suggestion};
+use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::record::{Field, Fields, Halt, Kind, MAX_FIELDS, MAX_RECORD_BYTES, Record, Sink};
 
@@ -41,6 +41,22 @@ fn check_size(bytes: &Region) -> io::Result<()> {
     Ok(())
 }
 
+/// The library takes a cell of an ods file that has text and no type for an empty one.
+fn check_value_types(bytes: &Region) -> io::Result<()> {
+    let mut zip = zip::ZipArchive::new(BufReader::new(bytes.clone()))?;
+    let content = io::read_to_string(zip.by_name("content.xml")?)?;
+    let mut cells = content.split("<table:table-cell").skip(1).filter_map(|it| it.split_once('>'));
+    let has_text = |body: &str| {
+        body.trim_start().strip_prefix("<text:p>").is_some_and(|it| !it.starts_with("</"))
+    };
+    match cells.any(|(head, body)| !head.contains("value-type") && has_text(body)) {
+        true => Err(io::Error::other(
+            "a cell has text and no type; open it in a spreadsheet program and save it",
+        )),
+        false => Ok(()),
+    }
+}
+
 /// The library may panic on a damaged file.
 fn guarded<T>(input: &Input, read: impl FnOnce() -> Result<T, calamine::Error>) -> Result<T> {
     let read =
@@ -57,7 +73,9 @@ impl<'a> Book<'a> {
             }
             check_size(&bytes)?;
             Ok(match super::has_part(&bytes, "content.xml") {
-                true => Sheets::Ods(Ods::new(reader())?),
+                true => {
+                    check_value_types(&bytes).map(|()| Ods::new(reader()).map(Sheets::Ods))??
+                }
                 false => Sheets::Xlsx(Xlsx::new(reader())?),
             })
         })?;
@@ -131,29 +149,29 @@ impl<'a> Book<'a> {
         if let Err(Halt::Failed(error)) = read { Err(*error) } else { Ok(rows) }
     }
 
-    /// The sheet that was asked for, or the only one with data.
-    fn choose(&mut self, wanted: Option<&str>) -> Result<String> {
+    fn sheets(&mut self) -> Result<Vec<(String, bool)>> {
         let sheets = self.sheets.sheets_metadata().iter();
         let sheets = sheets.filter(|sheet| sheet.typ == SheetType::WorkSheet);
-        let mut names: Vec<String> = sheets.map(|sheet| sheet.name.clone()).collect();
-        let input = self.input;
-        if let Some(wanted) = wanted {
-            let found = names.iter().find(|name| name.to_lowercase() == wanted.to_lowercase());
-            let nearest = suggestion(wanted, names.iter().map(String::as_str));
-            return found.cloned().ok_or_else(|| {
-                Error::usage(format!("{input} has no sheet {wanted:?}{nearest}; it has {names:?}"))
-            });
-        }
-        let mut filled = Vec::new();
-        for name in &names {
-            filled.extend(self.first_rows(name, 0, 1)?.first().map(|_| name.clone()));
-        }
+        let names: Vec<String> = sheets.map(|sheet| sheet.name.clone()).collect();
+        let with_data =
+            |name: String| self.first_rows(&name, 0, 1).map(|rows| (name, !rows.is_empty()));
+        names.into_iter().map(with_data).collect()
+    }
+
+    fn only_sheet(&mut self) -> Result<String> {
+        let sheets = self.sheets()?;
+        let filled: Vec<&String> = sheets.iter().filter(|it| it.1).map(|(name, _)| name).collect();
         if filled.len() > 1 {
             let reason = format!("has data in the sheets {filled:?}; choose one with --sheet");
-            return Err(Error::input(input.to_string(), reason));
+            return Err(Error::input(self.input.to_string(), reason));
         }
-        filled.pop().or_else(|| names.pop()).ok_or_else(|| input.unreadable(&"it has no sheet"))
+        let only = filled.first().copied().or(sheets.first().map(|(name, _)| name));
+        only.cloned().ok_or_else(|| self.input.unreadable(&"it has no sheet"))
     }
+}
+
+pub(super) fn sheets(input: &Input, bytes: Region) -> Result<Vec<(String, bool)>> {
+    Book::open(input, bytes)?.sheets()
 }
 
 fn column_letters(column: usize) -> String {
@@ -206,7 +224,8 @@ pub(super) fn open<'a>(
     expected: Option<&dyn Expected>,
 ) -> Result<Source<'a>> {
     let mut book = Book::open(input, bytes)?;
-    let sheet = book.choose(options.sheet.as_deref())?;
+    let sheet =
+        input.chosen_sheet().map_or_else(|| book.only_sheet(), |name| Ok(name.to_owned()))?;
     let rows = book.first_rows(&sheet, options.skip_lines, SAMPLE_ROWS)?;
     let columns = |rows: &[Cells]| {
         let all = || rows.iter().flat_map(|(_, cells)| cells).map(|(column, _)| *column);

@@ -52,20 +52,16 @@ impl TypeNames<'_> {
 
     /// Places that never vary, as those of money, are kept. Measurements get room for more.
     fn number(&self, numbers: &Numbers) -> Option<String> {
-        let Numbers { whole_digits, places, has_exponent, exceeds_double, .. } = *numbers;
+        let Numbers { whole_digits, places, has_fraction, exceeds_double, .. } = *numbers;
         let is_fixed = numbers.fewest_places == Some(places) && places >= 2;
-        let is_integer = places == 0 && !has_exponent;
-        let roomy = if is_fixed || is_integer { places } else { places + 2 };
+        if !has_fraction && numbers.magnitude <= i64::MAX.into() {
+            return Some("BIGINT".into());
+        }
+        let places = if has_fraction { places } else { 0 };
+        let roomy = if is_fixed || !has_fraction { places } else { places + 2 };
         let decimal = self.decimal(whole_digits + SPARE_DIGITS + roomy, roomy);
         let decimal = decimal.or_else(|| self.decimal(whole_digits + places, places));
-        if is_integer {
-            return if numbers.magnitude <= i64::MAX.into() {
-                Some("BIGINT".into())
-            } else {
-                decimal
-            };
-        }
-        let is_measured = has_exponent || places > if is_fixed { 8 } else { 4 };
+        let is_measured = places > if is_fixed { 8 } else { 4 };
         match decimal {
             Some(decimal) if exceeds_double || !is_measured => Some(decimal),
             _ => (!exceeds_double).then(|| "DOUBLE".into()),
@@ -201,7 +197,7 @@ pub(crate) fn addition(
     }
     let sql =
         format!("ALTER TABLE {} ADD COLUMN ({})", quote::table(&table.name), lines.join(", "));
-    Design { choices: vec![sql], table }
+    Design { choices: vec![sql], table, doubts: draft.doubts.clone() }
 }
 
 /// What is particular to one server's CREATE TABLE. The indexes are the draft's.
@@ -237,6 +233,7 @@ impl Outline {
             lines.join(",\n  ")
         );
         Design {
+            doubts: draft.doubts.clone(),
             choices: self.endings.iter().map(|ending| format!("{start}{ending}")).collect(),
             table: Table {
                 name: name.clone(),
