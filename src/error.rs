@@ -88,6 +88,7 @@ pub enum Error {
         /// What was being done.
         action: String,
         /// The operating system's reason.
+        #[source]
         cause: io::Error,
     },
     /// The receipts and the table do not settle what a rerun should load.
@@ -114,6 +115,17 @@ impl Error {
             Self::Undecided { .. } => 4,
             Self::Interrupted => 130,
         }
+    }
+
+    /// The server's own code for it: an error number such as `1062`, or PostgreSQL's SQLSTATE.
+    pub fn server_code(&self) -> Option<&str> {
+        let (Self::Connect { reason, .. }
+        | Self::Server { reason, .. }
+        | Self::Refused { reason, .. }) = self
+        else {
+            return None;
+        };
+        Some(reason.rsplit_once(CODE_MARK)?.1.split_once(']')?.0)
     }
 
     /// What to do about a missing table depends on the command.
@@ -148,6 +160,14 @@ impl Error {
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+const CODE_MARK: &str = " [server code ";
+
+/// A server's message with its code. Programs match on the fields of [`Error`], so the code travels
+/// in the reason, where people can search for it too.
+pub(crate) fn with_code(message: &str, code: impl std::fmt::Display) -> String {
+    format!("{message}{CODE_MARK}{code}]")
+}
 
 /// A user's value as a message shows it: quoted, on one line, and short.
 pub(crate) fn shown(text: &str) -> String {

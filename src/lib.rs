@@ -39,6 +39,7 @@ mod sort;
 mod source;
 mod sql;
 mod status;
+mod tables;
 mod target;
 mod value;
 
@@ -53,7 +54,8 @@ pub use crate::seed::Consent;
 pub use crate::source::Input;
 pub use crate::source::query::Query;
 pub use crate::status::LoadStatus;
-pub use crate::target::{ConnectOptions, Dialect, Host, SslMode};
+pub use crate::tables::Tables;
+pub use crate::target::{ConnectOptions, Dialect, Host, Protocol, SslMode};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/fixtures.md")]

@@ -22,12 +22,19 @@ use crate::source::Input;
 use crate::source::query::Query;
 use crate::sql::clear;
 use crate::status::{self, LoadStatus};
+use crate::tables::{Original, Reports};
 use crate::target::{self, ConnectOptions, Design, Dialect, Settings, Store, Target};
 
 /// A pool of connections to one server, and everything that can be done with it.
 pub struct Loader {
-    target: Box<dyn Target>,
-    hooks: Hooks,
+    pub(crate) target: Box<dyn Target>,
+    pub(crate) hooks: Hooks,
+}
+
+/// What `--create` or `--add-columns` is to do.
+pub(crate) struct Change {
+    pub(crate) design: Design,
+    is_new: bool,
 }
 
 /// A [`Loader`] with an observer or a cancel flag. [`Loader::builder`] starts one.
@@ -67,6 +74,22 @@ impl Loader {
         LoaderBuilder { options, hooks: Hooks::default() }
     }
 
+    /// A loader with this observer and the same connections, as for one call.
+    #[must_use]
+    pub fn with_observer(&self, observer: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        self.with_hooks(Hooks { observer: Some(Arc::new(observer)), ..self.hooks.clone() })
+    }
+
+    /// A loader with this [cancel flag](LoaderBuilder::cancel_flag) and the same connections.
+    #[must_use]
+    pub fn with_cancel_flag(&self, cancel: Arc<AtomicBool>) -> Self {
+        self.with_hooks(Hooks { cancel, ..self.hooks.clone() })
+    }
+
+    fn with_hooks(&self, hooks: Hooks) -> Self {
+        Self { target: self.target.with_hooks(hooks.clone()), hooks }
+    }
+
     /// The kind of server.
     pub fn dialect(&self) -> Dialect {
         self.target.dialect()
@@ -84,21 +107,10 @@ impl Loader {
                 let catalog = self.target.catalog();
                 clear::check_aim(sql, &catalog.qualify(name)?, catalog.database())?;
             }
-            if let Some((design, is_new)) = self.plan_change(name, inputs, options)? {
+            if let Some(change) = self.plan_change(name, inputs, options, None)? {
                 // A refused input leaves no table or column behind.
-                let mut trial = report.clone();
-                self.on_table(design.table.clone(), inputs, options, |set, store| {
-                    Job::try_out(set, store, &mut trial).map(drop)
-                })
-                .inspect_err(|_| *report = trial)?;
-                report.warnings.extend(design.doubts.iter().cloned());
-                report.note(match is_new {
-                    true => format!("created the table: {}", self.target.create(&design)?),
-                    false => self
-                        .target
-                        .add_columns(&design)
-                        .map(|()| format!("added columns: {}", design.choices[0]))?,
-                });
+                self.try_out(change.design.table.clone(), inputs, options, report)?;
+                self.apply(&change, report)?;
             }
             self.on_table(self.describe_target(name)?, inputs, options, |set, store| {
                 load::load(set, store, report)
@@ -132,7 +144,7 @@ impl Loader {
         statements: Option<&mut (dyn Write + Send)>,
     ) -> Result<Report, Failure> {
         self.reporting(&table.into(), inputs, options, |name, report| {
-            let planned = self.plan_change(name, inputs, options)?.map(|(design, _)| design.table);
+            let planned = self.plan_change(name, inputs, options, None)?.map(|it| it.design.table);
             let exists = planned.is_none();
             let table = planned.map_or_else(|| self.describe_target(name), Ok)?;
             self.on_table(table, inputs, options, |set, store| {
@@ -158,13 +170,9 @@ impl Loader {
         consent: Consent,
         options: &Options,
     ) -> Result<Vec<Report>, Failure> {
-        let mut reports = Vec::new();
-        match options.validate().and_then(|()| {
-            seed::seed(&*self.target, &self.hooks, folder.as_ref(), consent, options, &mut reports)
-        }) {
-            Ok(()) => Ok(reports),
-            Err(error) => Err(self.failure(error, reports.pop().unwrap_or_default())),
-        }
+        self.reporting_all(options, |reports| {
+            seed::seed(self, folder.as_ref(), consent, options, reports)
+        })
     }
 
     /// The loads that the journal, the ledger or the server knows for a table.
@@ -193,7 +201,7 @@ impl Loader {
         inputs: &[Input],
         options: &Options,
     ) -> Result<String> {
-        Ok(self.design(&table.into(), inputs, options)?.choices.remove(0))
+        Ok(self.design(&table.into(), inputs, options, None)?.choices.remove(0))
     }
 
     fn describe_target(&self, name: &TableName) -> Result<Table> {
@@ -201,22 +209,63 @@ impl Loader {
         self.target.describe(name).map_err(|error| error.with_advice_on(name, advice))
     }
 
-    fn design(&self, name: &TableName, inputs: &[Input], options: &Options) -> Result<Design> {
-        options.validate()?;
-        let has_zone = self.target.features().asked_zone.is_some();
-        self.target
-            .design(name, &Profiles::read(inputs, options, None, has_zone, &self.hooks)?.draft()?)
-    }
-
-    /// The table as `--create` or `--add-columns` would leave it, and whether it is a new one.
-    fn plan_change(
+    fn design(
         &self,
         name: &TableName,
         inputs: &[Input],
         options: &Options,
-    ) -> Result<Option<(Design, bool)>> {
+        original: Option<&Original>,
+    ) -> Result<Design> {
+        options.validate()?;
+        let has_zone = self.target.features().asked_zone.is_some();
+        let mut draft = Profiles::read(inputs, options, None, has_zone, &self.hooks)?.draft()?;
+        original.into_iter().for_each(|it| draft.follow(&it.table, it.is_akin));
+        self.target.design(name, &draft)
+    }
+
+    /// The checking pass alone. Only a failure leaves a trace in the report.
+    pub(crate) fn try_out(
+        &self,
+        table: Table,
+        inputs: &[Input],
+        options: &Options,
+        report: &mut Report,
+    ) -> Result<()> {
+        let mut trial = report.clone();
+        let tried = self.on_table(table, inputs, options, |set, store| {
+            Job::try_out(set, store, &mut trial).map(drop)
+        });
+        tried.inspect_err(|_| *report = trial)
+    }
+
+    pub(crate) fn apply(
+        &self,
+        Change { design, is_new }: &Change,
+        report: &mut Report,
+    ) -> Result<()> {
+        report.warnings.extend(design.doubts.iter().cloned());
+        report.note(match is_new {
+            true => format!("created the table: {}", self.target.create(design)?),
+            false => self
+                .target
+                .add_columns(design)
+                .map(|()| format!("added columns: {}", design.choices[0]))?,
+        });
+        Ok(())
+    }
+
+    pub(crate) fn plan_change(
+        &self,
+        name: &TableName,
+        inputs: &[Input],
+        options: &Options,
+        original: Option<&Original>,
+    ) -> Result<Option<Change>> {
         if options.create && self.target.catalog().find(name)?.is_none() {
-            return Ok(Some((self.design(name, inputs, options)?, true)));
+            return Ok(Some(Change {
+                design: self.design(name, inputs, options, original)?,
+                is_new: true,
+            }));
         } else if !options.add_columns {
             return Ok(None);
         }
@@ -227,7 +276,12 @@ impl Loader {
         let has_zone = features.asked_zone.is_some();
         let draft =
             Profiles::read(inputs, options, Some(&existing), has_zone, &self.hooks)?.draft()?;
-        let design = || Ok((self.target.design_addition(&existing.table, &draft)?, false));
+        let design = || {
+            Ok(Change {
+                design: self.target.design_addition(&existing.table, &draft)?,
+                is_new: false,
+            })
+        };
         (!draft.columns.is_empty()).then(design).transpose()
     }
 
@@ -264,6 +318,24 @@ impl Loader {
         }
     }
 
+    pub(crate) fn reporting_all(
+        &self,
+        options: &Options,
+        work: impl FnOnce(&mut Reports) -> Result<()>,
+    ) -> Result<Vec<Report>, Failure> {
+        let mut reports = Reports::default();
+        let outcome = options.validate().and_then(|()| work(&mut reports));
+        let mut take = |part: &usize| std::mem::take(&mut reports.all[*part]);
+        let done = reports.done.iter().map(&mut take).collect();
+        match outcome {
+            Ok(()) => Ok(done),
+            Err(error) => Err(Failure {
+                done,
+                ..self.failure(error, reports.current.as_ref().map(take).unwrap_or_default())
+            }),
+        }
+    }
+
     /// A wait that was cut short reports what it was waiting on; the cause is the cancel flag.
     fn failure(&self, error: Error, report: Report) -> Failure {
         let is_cut_short = matches!(error, Error::Connect { .. } | Error::Server { .. })
@@ -271,6 +343,7 @@ impl Loader {
         Failure {
             error: if is_cut_short { Error::Interrupted } else { error },
             report: Box::new(report),
+            done: Vec::new(),
         }
     }
 }

@@ -185,6 +185,8 @@ pub enum Format {
     Escaped,
     /// JSON Lines, one array, or objects one after another.
     Json,
+    /// A list of rows, or a map of named rows.
+    Yaml,
     /// Apache Parquet.
     Parquet,
     /// Apache ORC.
@@ -201,9 +203,12 @@ impl FromStr for Format {
             "tsv" | "tab" => Ok(Self::Tsv),
             "escaped" => Ok(Self::Escaped),
             "json" | "jsonl" | "ndjson" => Ok(Self::Json),
+            "yaml" | "yml" => Ok(Self::Yaml),
             "parquet" => Ok(Self::Parquet),
             "orc" => Ok(Self::Orc),
-            _ => Err(Error::usage("the formats are csv, tsv, escaped, json, parquet and orc")),
+            _ => {
+                Err(Error::usage("the formats are csv, tsv, escaped, json, yaml, parquet and orc"))
+            }
         }
     }
 }

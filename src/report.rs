@@ -139,11 +139,13 @@ pub struct Failure {
     pub error: Error,
     /// What had been read, refused and committed by then.
     pub report: Box<Report>,
+    /// In a command on several tables, the reports of those that had been loaded for good.
+    pub done: Vec<Report>,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, report: Box::default() }
+        Self { error, report: Box::default(), done: Vec::new() }
     }
 }
 
@@ -157,4 +159,8 @@ impl fmt::Display for Failure {
     }
 }
 
-impl std::error::Error for Failure {}
+impl std::error::Error for Failure {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.error)
+    }
+}

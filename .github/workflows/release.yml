@@ -31,6 +31,12 @@ jobs:
           mkdir "$NAME" dist
           cp -r "target/$TARGET/release/rowferry${{ matrix.suffix }}" README*.md CHANGELOG.md LICENSE-* docs sql "$NAME"
           if [ "$RUNNER_OS" = Windows ]; then 7z a "dist/$NAME.zip" "$NAME"; else tar czf "dist/$NAME.tar.gz" "$NAME"; fi
+      - name: Build the wheel
+        uses: PyO3/maturin-action@v1
+        with:
+          target: ${{ matrix.target }}
+          manylinux: "2_28"
+          args: --release --out dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}

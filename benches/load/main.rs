@@ -1,4 +1,4 @@
-//! Measures rowferry and its peers: `cargo bench --bench load [-- speed|frontend|memory]`.
+//! Measures rowferry and its peers: `cargo bench --bench load [-- speed|seed|frontend|memory]`.
 
 mod measure;
 mod orders;
@@ -22,7 +22,8 @@ const JDBC_DRIVER: &str = "/usr/share/java/mariadb-java-client.jar";
 fn main() {
     let arguments: Vec<String> =
         std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let parts: [(&str, fn()); 3] = [("speed", speed), ("frontend", frontend), ("memory", memory)];
+    let parts: [(&str, fn()); 4] =
+        [("speed", speed), ("seed", seed), ("frontend", frontend), ("memory", memory)];
     for (name, part) in parts {
         if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
             part();
@@ -100,6 +101,31 @@ fn speed() {
     println!("\n100 rows into InnoDB, best of {ROUNDS}");
     best_of(ROUNDS, &[("rowferry load", "rowferry load small.csv --table orders")], |script| {
         load(&db, script, 100)
+    });
+}
+
+/// Each table has ids that the server gives, and references the one before.
+fn seed() {
+    let server = Daemon::mariadb("");
+    let (db, mut schema) = (Db::on(server.port, Dialect::MariaDb, None), String::new());
+    for table in 0..20_u32 {
+        let parent =
+            table.checked_sub(1).map(|it| format!(", FOREIGN KEY (parent) REFERENCES t{it} (id)"));
+        let parent = parent.unwrap_or_default();
+        schema += &format!(
+            "CREATE TABLE t{table} (id INT AUTO_INCREMENT PRIMARY KEY, parent INT, name VARCHAR(40), at DATETIME{parent});\n"
+        );
+        let rows: String =
+            (1..=100).map(|id| format!("{id},{id},row {id},2024-03-01 09:30:00\n")).collect();
+        db.write(&format!("fixtures/t{table}.csv"), format!("id,parent,name,at\n{rows}"));
+    }
+    db.write("fixtures/schema.sql", schema);
+    println!("\nTwenty tables of 100 rows, after a test has added a row; best of {}", 4 * ROUNDS);
+    best_of(4 * ROUNDS, &[("rowferry seed", "rowferry seed fixtures")], |script| {
+        let cost = measure(&db, script);
+        assert_eq!(db.lines_of("SELECT COUNT(*) FROM t19"), ["100"]);
+        db.sql("INSERT INTO t19 (parent) VALUES (1)");
+        cost
     });
 }
 

@@ -183,6 +183,13 @@ fn as_json(names: &Names, record: &Record<'_>) -> String {
         Kind::Exact | Kind::Nested if json::validate(field.text).is_ok() => field.text.to_owned(),
         _ => json::string(field.text),
     });
+    if record.keyed {
+        let values: Vec<String> = values.collect();
+        return format!(
+            "{{{}}}",
+            values.chunks(2).map(|pair| pair.join(":")).collect::<Vec<_>>().join(",")
+        );
+    }
     let (Names::Own(names) | Names::Header(names)) = names else {
         return format!("[[{}]]", values.collect::<Vec<_>>().join(","));
     };

@@ -80,7 +80,7 @@ pub(super) enum Command {
         #[command(flatten)]
         common: Common,
     },
-    /// Load a query's rows from MySQL, MariaDB, Doris, StarRocks or PostgreSQL
+    /// Copy tables, or a query's rows, from MySQL, MariaDB, Doris, StarRocks or PostgreSQL
     #[command(
         after_help = "Example:\n  rowferry copy --from postgres://app@127.0.0.1/shop --table sales \\\n    \
         --query 'SELECT * FROM sales WHERE day = ?' \\\n    --clear 'DELETE FROM sales WHERE day = ?' --param 2024-03-01"
@@ -90,11 +90,17 @@ pub(super) enum Command {
         #[arg(long, value_name = "URL")]
         from: String,
         /// The SELECT to run there
-        #[arg(long, value_name = "SQL")]
-        query: String,
-        /// The target table
-        #[arg(short, long, value_name = "[DB.]TABLE")]
-        table: String,
+        #[arg(long, value_name = "SQL", required_unless_present = "tables", requires = "table")]
+        query: Option<String>,
+        /// The target table of the query
+        #[arg(short, long, value_name = "[DB.]TABLE", requires = "query")]
+        table: Option<String>,
+        /// Copy these tables to tables of the same names; '*' is all
+        #[arg(long, value_name = "A,B", value_delimiter = ',', conflicts_with_all = ["query", "table"])]
+        tables: Vec<String>,
+        /// Copy only what the target lacks from its greatest value of this column on
+        #[arg(long, value_name = "COLUMN")]
+        since: Option<String>,
         #[command(flatten)]
         load: LoadArgs,
     },
@@ -121,6 +127,9 @@ pub(super) enum Command {
         /// Empty tables even if the database is not named test, dev, ci or fixture
         #[arg(long)]
         yes: bool,
+        /// Create each missing table from its files
+        #[arg(long)]
+        create: bool,
         /// Load once the rows that several files of a table have
         #[arg(long, group = "rerun")]
         only_missing: bool,

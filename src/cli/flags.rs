@@ -10,7 +10,7 @@ use super::values;
 
 #[derive(Args)]
 pub(super) struct Files {
-    /// CSV, JSON, workbooks, Parquet, ORC or logs, also compressed, in archives or in folders; - is standard input
+    /// CSV, JSON, YAML, workbooks, Parquet, ORC or logs, also compressed, in archives or in folders; - is standard input
     #[arg(required = true, value_name = "FILE")]
     pub(super) paths: Vec<PathBuf>,
     /// The table [default: the file's name without its extension]
@@ -50,7 +50,7 @@ pub(super) struct LoadArgs {
 #[derive(Args)]
 #[command(next_help_heading = "Reading")]
 pub(super) struct Reading {
-    /// csv, tsv, escaped, json, parquet or orc [default: detected]
+    /// csv, tsv, escaped, json, yaml, parquet or orc [default: detected]
     #[arg(long)]
     pub(super) format: Option<Format>,
     /// What separates the fields, such as '::', '\t' or '\x01' [default: detected]

@@ -31,6 +31,9 @@ fn merge(mut upper: ConnectOptions, mut lower: ConnectOptions) -> ConnectOptions
     if upper.hosts.is_empty() {
         upper.hosts = lower.hosts;
     }
+    if upper.protocol.is_none() {
+        (upper.protocol, upper.settings) = (lower.protocol, lower.settings);
+    }
     upper.user = upper.user.or(lower.user);
     upper.password = upper.password.or(lower.password);
     upper.database = upper.database.or(lower.database);

@@ -21,7 +21,7 @@ use anyhow::{Context, Result};
 use clap::FromArgMatches;
 use rowferry::{
     ConnectOptions, Consent, Error, Failure, Input, Loader, Options, Query, Report, TableName,
-    Verdict,
+    Tables, Verdict,
 };
 
 use self::args::{Cli, Command};
@@ -57,9 +57,17 @@ pub(crate) fn run(args: impl Iterator<Item = OsString>) -> u8 {
         return 1;
     }
     let failure = error.downcast_ref::<Failure>();
-    let reports: Vec<Report> = failure.iter().map(|failure| (*failure.report).clone()).collect();
-    reports.iter().for_each(|report| summary::details(&console, report, false));
-    let message = failure.map_or_else(|| format!("{error:#}"), |failure| failure.error.to_string());
+    let mut reports: Vec<Report> = failure.iter().flat_map(|it| it.done.clone()).collect();
+    reports.iter().for_each(|report| console.inform(&summary::loaded(report)));
+    reports.extend(failure.map(|failure| (*failure.report).clone()));
+    reports.last().into_iter().for_each(|report| summary::details(&console, report, false));
+    // The library's errors tell of their own causes.
+    let own = error
+        .chain()
+        .position(<dyn std::error::Error>::is::<Error>)
+        .map_or(usize::MAX, |at| at + 1);
+    let told: Vec<String> = error.chain().take(own).map(ToString::to_string).collect();
+    let message = failure.map_or_else(|| told.join(": "), |failure| failure.error.to_string());
     console.say(&format!("error: {message}"));
     let reasons = reports.iter().flat_map(|report| &report.rejects).map(|reject| &reject.reason);
     let advice: Vec<&str> = reasons.chain([&message]).map(String::as_str).collect();
@@ -197,6 +205,15 @@ fn conclude(console: &Console, reports: &[Report], line: fn(&Report) -> String) 
     Ok(())
 }
 
+/// One line for each table. An input with no rows is a way to ask for an empty table.
+fn conclude_all(console: &Console, mut reports: Vec<Report>) -> Result<()> {
+    for report in reports.iter_mut().filter(|_| !console.output.verbose) {
+        report.notes.retain(|note| report.guesses.contains(note) || note.starts_with("created"));
+        report.warnings.retain(|warning| !warning.ends_with("gave no rows to load"));
+    }
+    conclude(console, &reports, summary::loaded)
+}
+
 fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
     let show = |text: &str| print(text).context("cannot write the result");
     match command {
@@ -234,21 +251,32 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
                 report => conclude(console, &[report?], summary::checked),
             }
         }
-        Command::Copy { from, query, table, load } => {
-            let (options, link) =
-                (options::of_load(&load, Some(&query))?, Link::open(&load.common, None, console)?);
-            let mut query = Query::new(from, query);
+        Command::Copy { from, query, table, tables, since, load } => {
+            let (options, link) = (
+                options::of_load(&load, query.as_deref())?,
+                Link::open(&load.common, None, console)?,
+            );
             let for_postgres =
-                || login::variable("PGPASSWORD").filter(|_| query.url.starts_with("postgres"));
-            query.password = login::variable("ROWFERRY_FROM_PASSWORD").or_else(for_postgres);
-            query.params = load.writing.params;
-            query.round = options.round;
-            let rows = link.loader.fetch(&query)?;
-            conclude(
-                console,
-                &[link.guarded()?.load(table.as_str(), &[rows], &options)?],
-                summary::loaded,
-            )
+                || login::variable("PGPASSWORD").filter(|_| from.starts_with("postgres"));
+            let password = login::variable("ROWFERRY_FROM_PASSWORD").or_else(for_postgres);
+            let Some((sql, table)) = query.zip(table) else {
+                let mut tables = Tables::new(from, values::names(tables));
+                (tables.password, tables.since) = (password, since);
+                return conclude_all(console, link.guarded()?.copy_tables(&tables, &options)?);
+            };
+            let mut query = Query::new(from, sql);
+            (query.password, query.params, query.round) =
+                (password, load.writing.params, options.round);
+            let report = match since {
+                Some(column) => {
+                    link.guarded()?.copy_since(table.as_str(), &query, &column, &options)
+                }
+                None => {
+                    let rows = link.loader.fetch(&query)?;
+                    link.guarded()?.load(table.as_str(), &[rows], &options)
+                }
+            };
+            conclude(console, &[report?], summary::loaded)
         }
         Command::Run { job, encoding, values, sending, reruns, common } => {
             let job::Job { connection, table, file, options } = job::read(&job)?;
@@ -261,6 +289,7 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
         Command::Seed {
             folder,
             yes,
+            create,
             only_missing,
             no_compare,
             reading,
@@ -271,18 +300,14 @@ fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
             let options =
                 options::with_sending(options::of_reading(&reading, &values)?, &sending, &common);
             let options = options::with_reruns(
-                options,
+                Options { create, ..options },
                 &Reruns { only_missing, no_compare, ..Reruns::default() },
             );
             let consent = if yes { Consent::Given } else { Consent::DisposableOnly };
-            let mut reports =
-                Link::open(&common, None, console)?.guarded()?.seed(folder, consent, &options)?;
-            // One line for each table; a header alone is a way to ask for an empty table.
-            for report in reports.iter_mut().filter(|_| !console.output.verbose) {
-                report.notes.clone_from(&report.guesses);
-                report.warnings.retain(|warning| !warning.ends_with("gave no rows to load"));
-            }
-            conclude(console, &reports, summary::loaded)
+            conclude_all(
+                console,
+                Link::open(&common, None, console)?.guarded()?.seed(folder, consent, &options)?,
+            )
         }
         Command::Status { table, common } => {
             let (link, state_dir) =

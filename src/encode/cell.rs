@@ -19,6 +19,8 @@ pub(super) struct Encoder<'a> {
     pub(super) is_typed: bool,
     /// The column is a BIT, and the source writes its bytes.
     pub(super) has_raw_bits: bool,
+    /// The source says that these are bytes, whatever they look like.
+    pub(super) is_binary: bool,
     pub(super) spelling: Spelling,
     pub(super) scratch: String,
     is_text: bool,
@@ -64,6 +66,7 @@ impl<'a> Encoder<'a> {
             semicolons,
             is_typed: false,
             has_raw_bits: false,
+            is_binary: false,
             spelling,
             scratch: String::new(),
             is_text: column.ty.is_text(),
@@ -126,6 +129,12 @@ impl<'a> Encoder<'a> {
     /// Writes a value that is not NULL.
     #[inline]
     pub(super) fn value(&mut self, ty: &Type, field: Field<'_>, out: &mut String) -> Checked {
+        if self.is_binary
+            && let Type::Text(text) = ty
+            && let Some(spelt) = self.spelt_bytes(field)
+        {
+            return super::text::text(text, Field::new(&spelt, Kind::Quoted), out);
+        }
         if field.kind == Kind::Bytes && !matches!(ty, Type::Binary { .. }) {
             return Err("(in hexadecimal) is not text; it needs a binary column".into());
         }

@@ -14,7 +14,7 @@ use crate::record::{Field, Kind, Record};
 use crate::report::Reject;
 use crate::schema::{Column, Type};
 use crate::source::folder::NULL_FOLDER;
-use crate::source::{Input, Layout, Names, Printing};
+use crate::source::{Declared, Input, Layout, Names, Printing};
 use crate::value;
 use crate::value::number::Number;
 use crate::value::spelling::{Reading, Spelling};
@@ -87,9 +87,11 @@ impl<'a> RowEncoder<'a> {
             let settled = settled.get(index).copied().flatten();
             let mut encoder = Encoder::new(column, &shared.rules, layout.semicolons, settled);
             encoder.is_typed = layout.is_typed;
+            encoder.is_binary = matches!(mapping.origins[index], Origin::Field(slot) if layout.declared.get(slot) == Some(&Some(Declared::Binary)));
             encoder.has_raw_bits = layout.has_raw_bits && column.declared.starts_with("bit(");
             encoder
         };
+        let encoders = table.columns.iter().enumerate().map(encoder).collect();
         let mut targets: Vec<String> = Vec::new();
         for (column, origin) in table.columns.iter().zip(&mapping.origins) {
             let name = &column.folded_name;
@@ -133,7 +135,7 @@ impl<'a> RowEncoder<'a> {
         }
         Ok(Self {
             shared,
-            encoders: table.columns.iter().enumerate().map(encoder).collect(),
+            encoders,
             columns: (0..table.columns.len())
                 .filter(|index| !matches!(mapping.origins[*index], Origin::Absent))
                 .collect(),

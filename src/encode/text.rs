@@ -80,6 +80,20 @@ fn may_spell_bytes(text: &str) -> bool {
 }
 
 impl Encoder<'_> {
+    /// Bytes as `--binary` spells them, if it names a spelling.
+    pub(super) fn spelt_bytes(&self, field: Field<'_>) -> Option<String> {
+        let bytes = if field.kind == Kind::Bytes {
+            hex::decode(field.text).ok()?
+        } else {
+            field.text.into()
+        };
+        match self.rules.binary? {
+            Binary::Hex => Some(hex::encode(bytes)),
+            Binary::Base64 => Some(BASE64_STANDARD.encode(bytes)),
+            Binary::Text => None,
+        }
+    }
+
     pub(super) fn binary(
         &self,
         max: u64,
@@ -97,6 +111,7 @@ impl Encoder<'_> {
             {
                 out.extend(text.split('-'));
             }
+            _ if self.is_binary => *out += &hex::encode(text),
             Some(Binary::Hex) => {
                 let bytes = hex::decode(after_hex_prefix(text).unwrap_or(text));
                 *out +=

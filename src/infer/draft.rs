@@ -3,7 +3,8 @@
 use super::Profiles;
 use crate::error::{Error, Result, suggestion};
 use crate::naming::Finder;
-use crate::schema::fold;
+use crate::options::Binary;
+use crate::schema::{Table, Type, Zone, fold};
 use crate::source::Declared;
 
 /// Room for a long path.
@@ -31,6 +32,9 @@ pub(crate) struct DraftColumn {
     pub(crate) inferred: Inferred,
     pub(crate) bytes: u64,
     pub(crate) chars: u64,
+    pub(crate) is_required: bool,
+    /// Its bytes may go to a text column, as `--binary` spells them.
+    pub(crate) is_spelt: bool,
     /// Some value is not text.
     pub(crate) has_bytes: bool,
 }
@@ -57,6 +61,47 @@ pub(crate) struct Numbers {
     pub(crate) exceeds_double: bool,
 }
 
+impl Draft {
+    /// Takes what a result does not tell from the table that it came from. A server that is akin
+    /// takes that table's own words for its types.
+    pub(crate) fn follow(&mut self, original: &Table, is_akin: bool) {
+        for column in &mut self.columns {
+            let Some(own) = original.columns.iter().find(|it| it.name == column.given) else {
+                continue;
+            };
+            column.is_required = !own.nullable;
+            let is_odd = matches!(
+                own.ty,
+                Type::Opaque { .. }
+                    | Type::DateTime { zone: Zone::Session { .. }, .. }
+                    | Type::Json { verbatim: true }
+            );
+            let is_spelt_plainly =
+                !own.declared.contains("zerofill") && !own.declared.contains("/*");
+            let told = (is_akin && !is_odd && is_spelt_plainly).then(|| own.declared.clone());
+            column.told = column.told.take().or(told);
+            column.declared = match &own.ty {
+                Type::Text(text) => Some(Declared::Text {
+                    chars: Some(text.max).filter(|max| *max < u32::MAX.into() || is_akin),
+                }),
+                Type::Json { .. } => Some(Declared::Json),
+                Type::Decimal(digits) if digits.precision <= 76 => Some(Declared::Decimal {
+                    precision: digits.precision.into(),
+                    scale: digits.scale.into(),
+                }),
+                _ => column.declared,
+            };
+        }
+        let key = original
+            .keys
+            .first()
+            .filter(|key| key.iter().all(|at| !original.columns[*at].nullable));
+        let place =
+            |at: &usize| self.columns.iter().position(|it| it.given == original.columns[*at].name);
+        self.key = key.and_then(|key| key.iter().map(place).collect()).unwrap_or_default();
+    }
+}
+
 impl Profiles<'_> {
     pub(crate) fn draft(&self) -> Result<Draft> {
         let kept = self.columns.iter().filter(|column| !column.is_spare());
@@ -71,9 +116,16 @@ impl Profiles<'_> {
                 inferred: Inferred::Text,
                 bytes: 0,
                 chars: 0,
+                is_required: false,
+                is_spelt: false,
                 has_bytes: false,
             },
         ));
+        if matches!(self.options.binary, Some(Binary::Hex | Binary::Base64)) {
+            for column in columns.iter_mut().filter(|it| it.declared == Some(Declared::Binary)) {
+                column.is_spelt = true;
+            }
+        }
         let names: Vec<String> = columns.iter().map(|column| fold(&column.name)).collect();
         let given: Vec<String> = columns.iter().map(|column| fold(&column.given)).collect();
         let finder = Finder::new(&names);

@@ -247,6 +247,8 @@ impl Profile {
             name: self.name.clone(),
             given: self.given.clone(),
             told: None,
+            is_required: false,
+            is_spelt: false,
             declared: self.declared.flatten().filter(holds_all),
             inferred,
             bytes,

@@ -246,14 +246,20 @@ impl<'a> Job<'a> {
 
     /// Fails as a load with `--truncate` would fail before its first write. For a command that
     /// replaces several tables, which then calls [`Job::empty`] and [`Job::refill`] on each.
-    pub(crate) fn foresee(&self) -> Result<()> {
-        self.rehearse()?;
-        self.store.check_emptying()?;
-        Driver::new(self).foresee()
+    /// Less needs foreseeing where the emptying can be undone.
+    pub(crate) fn foresee(&self, is_for_good: bool) -> Result<()> {
+        if is_for_good {
+            self.rehearse()?;
+        }
+        if is_for_good || self.inputs.inputs.len() > 1 {
+            Driver::new(self).foresee()
+        } else {
+            Ok(())
+        }
     }
 
-    pub(crate) fn empty(&self, report: &mut Report) -> Result<()> {
-        locked(self.store, &self.identities, report, |_| Driver::new(self).empty())
+    pub(crate) fn empty(&self) -> Result<()> {
+        locked(self.store, &self.identities, &mut Report::default(), |_| Driver::new(self).empty())
     }
 
     pub(crate) fn refill(&self, report: &mut Report) -> Result<()> {

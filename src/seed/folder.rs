@@ -30,7 +30,7 @@ impl Fixture {
         }
         let input = Input::file(path)?;
         if !matches!(input.extension().as_str(), "sql" | "md") {
-            let inputs = input.unpack()?;
+            let inputs = input.named_by_folders().unpack()?;
             self.is_data |= inputs.iter().any(Input::is_data);
             self.inputs.extend(inputs);
         }
@@ -54,9 +54,27 @@ impl Fixture {
 pub(super) fn fixtures(folder: &Path) -> Result<BTreeMap<String, Fixture>> {
     let mut tables: BTreeMap<String, Fixture> = BTreeMap::new();
     for path in entries(folder)? {
-        let name =
-            if path.is_dir() { name_of(&path) } else { Input::file(&path)?.stem().to_owned() };
-        tables.entry(name).or_default().gather(path)?;
+        if path.is_dir() {
+            tables.entry(name_of(&path)).or_default().gather(path)?;
+            continue;
+        }
+        let input = Input::file(&path)?;
+        let sheets = source::sheets(&input)?.filter(|_| input.is_data()).unwrap_or_default();
+        let filled: Vec<&String> = sheets.iter().filter(|it| it.1).map(|(name, _)| name).collect();
+        // A lone sheet that has kept a name such as Sheet1 goes by the name of its file.
+        match filled[..] {
+            [] => tables.entry(input.stem().to_owned()).or_default().gather(path)?,
+            [only] if only == "Sheet" || only.ends_with('1') => {
+                tables.entry(input.stem().to_owned()).or_default().gather(path)?
+            }
+            _ => {
+                for sheet in filled {
+                    let fixture = tables.entry(sheet.clone()).or_default();
+                    fixture.inputs.push(input.clone().sheet(sheet)?);
+                    fixture.is_data = true;
+                }
+            }
+        }
     }
     tables.retain(|_, fixture| !fixture.inputs.is_empty() || !fixture.folders.is_empty());
     Ok(tables)

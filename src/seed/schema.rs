@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::source::folder::unreadable;
-use crate::sql::lexer::{self, Class, Syntax, Token};
+use crate::sql::lexer::{self, Class, Token};
 use crate::sql::script;
 use crate::target::Catalog;
 
@@ -70,15 +70,7 @@ impl Schema {
         let mut paths = [preferred, "schema.sql"].map(|name| folder.join(name)).into_iter();
         let Some(path) = paths.find(|path| path.exists()) else { return Ok(None) };
         let text = fs::read_to_string(&path).map_err(|cause| unreadable(&path, cause))?;
-        let statements =
-            script::statements(text.trim_start_matches('\u{feff}'), Syntax::Backslashes);
-        let sets_delimiter = |sql: &str| running(sql).first().is_some_and(|it| it.is("delimiter"));
-        if let Some((line, _)) = statements.iter().find(|(_, sql)| sets_delimiter(sql)) {
-            return Err(Error::input(
-                format!("{}:{line}", path.display()),
-                "DELIMITER is a command of the mysql client; dump with --skip-triggers, or write each trigger as one statement",
-            ));
-        }
+        let statements = script::client_statements(text.trim_start_matches('\u{feff}'));
         Ok(Some(Self { path, statements }))
     }
 

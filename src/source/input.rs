@@ -66,7 +66,7 @@ impl Input {
     }
 
     /// Each partition has a `part-0` of its own.
-    fn named_by_folders(mut self) -> Self {
+    pub(crate) fn named_by_folders(mut self) -> Self {
         let pair = |(name, value): &(String, Option<String>)| {
             format!("{name}={}/", value.as_deref().unwrap_or_default())
         };
@@ -85,6 +85,10 @@ impl Input {
             )));
         };
         Ok(Self { display: format!("{self}#{found}"), sheet: Some((*found).to_owned()), ..self })
+    }
+
+    pub(crate) fn with_prefix(self, prefix: &str) -> Self {
+        Self { name: format!("{prefix}{}", self.name), ..self }
     }
 
     pub(crate) fn chosen_sheet(&self) -> Option<&str> {
@@ -171,11 +175,8 @@ impl Input {
         for (number, row) in (1_u64..).zip(rows) {
             let refuse = |reason: String| Error::input(format!("{name}:{number}"), reason);
             let json = serde_json::to_string(&row).map_err(|fault| refuse(fault.to_string()))?;
-            // serde_json writes NaN and the infinities as null, so those need a second look.
-            if json.contains("null")
-                && ciborium::Value::serialized(&row).is_ok_and(|row| has_non_finite(&row))
-            {
-                return Err(refuse("holds NaN or an infinity, which would become NULL".into()));
+            if json.contains("null") {
+                row.serialize(super::finite::Finite).map_err(|fault| refuse(fault.to_string()))?;
             }
             // The outer array keeps a tuple from being read as a list of records.
             let written = if json.starts_with('[') {
@@ -319,13 +320,4 @@ fn finish(spool: BufWriter<File>) -> Result<(Region, u64)> {
     let mut file = spool.into_inner().map_err(|fault| Error::spool(fault.into_error()))?;
     let size = file.stream_position().map_err(Error::spool)?;
     Ok((Region::whole(file), size))
-}
-
-fn has_non_finite(value: &ciborium::Value) -> bool {
-    match value {
-        ciborium::Value::Float(float) => !float.is_finite(),
-        ciborium::Value::Array(items) => items.iter().any(has_non_finite),
-        ciborium::Value::Map(members) => members.iter().any(|(_, value)| has_non_finite(value)),
-        _ => false,
-    }
 }

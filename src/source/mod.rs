@@ -9,6 +9,7 @@ mod declared;
 mod delimited;
 mod end_mark;
 mod escaped;
+mod finite;
 pub(crate) mod folder;
 mod growing;
 mod input;
@@ -27,6 +28,7 @@ mod tests;
 mod window;
 #[cfg(feature = "workbooks")]
 mod workbook;
+mod yaml;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -219,6 +221,9 @@ impl<'a> Opener<'a> {
         if !is_told && is_sql(input, window.rest()) {
             let reason = "is a SQL dump, and not a file of rows; run it with the mysql client, or make it the schema.sql of `rowferry seed`";
             return Err(Error::input(input.to_string(), reason));
+        }
+        if format == Some(Format::Yaml) && self.pattern.is_none() {
+            return yaml::open(window);
         }
         let line_end = self.line_end();
         let has_text = window.has_text()?;

@@ -24,6 +24,45 @@ pub(crate) fn statements(script: &str, syntax: Syntax) -> Vec<(usize, String)> {
     all
 }
 
+/// As `statements`, for a file that may change what ends one with the `mysql` client's DELIMITER.
+pub(crate) fn client_statements(script: &str) -> Vec<(usize, String)> {
+    let (mut all, mut delimiter, mut line) = (Vec::new(), ";", 1);
+    // Where the text not yet taken starts, and the statement at hand: its line, start and end.
+    let (mut taken, mut start, mut current) = (0, 0, None::<(usize, usize, usize)>);
+    let mut finish = |current: Option<(usize, usize, usize)>| {
+        all.extend(current.map(|(line, start, end)| (line, script[start..end].to_owned())));
+    };
+    for token in lexer::tokens(script) {
+        let end = start + token.text.len();
+        let mut from = start.max(taken);
+        if from == start && current.is_none() && token.is("delimiter") {
+            let rest = script[end..].lines().next().unwrap_or_default();
+            (delimiter, taken) = (rest.split_whitespace().next().unwrap_or(";"), end + rest.len());
+            from = end;
+        }
+        let is_bare = matches!(token.class, Class::Word | Class::Symbol);
+        while from < end
+            && (!token.is_blank()
+                || token.text.starts_with("/*!")
+                || token.text.starts_with("/*M!1"))
+        {
+            let ends_at =
+                |at: &usize| is_bare && script.as_bytes()[*at..].starts_with(delimiter.as_bytes());
+            let cut = (from..end).find(ends_at);
+            if cut != Some(from) {
+                current.get_or_insert((line, from, end)).2 = cut.unwrap_or(end);
+            }
+            let Some(cut) = cut else { break };
+            finish(current.take());
+            taken = cut + delimiter.len();
+            from = taken;
+        }
+        (start, line) = (end, line + token.text.matches('\n').count());
+    }
+    finish(current);
+    all
+}
+
 /// One statement, cut at its `?` marks.
 pub(crate) struct Template {
     pieces: Vec<String>,

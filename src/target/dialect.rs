@@ -20,6 +20,11 @@ pub enum Dialect {
 }
 
 impl Dialect {
+    /// Whether a type in this server's words means the same to the other.
+    pub(crate) fn is_akin_to(self, other: Self) -> bool {
+        self == other || (self, other) == (Self::MySql, Self::MariaDb)
+    }
+
     pub(super) fn is_warehouse(self) -> bool {
         matches!(self, Self::Doris | Self::StarRocks)
     }

@@ -5,6 +5,7 @@
 
 mod detect;
 mod dialect;
+mod extract;
 mod features;
 mod mysql;
 #[cfg(feature = "postgres")]
@@ -19,8 +20,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rustc_hash::FxHashSet;
 
 pub use self::dialect::Dialect;
+pub(crate) use self::extract::{Extract, Floor};
 pub(crate) use self::features::{Caps, Features, ValueLimits};
-pub use self::wire::{ConnectOptions, Host, SslMode};
+pub use self::wire::{ConnectOptions, Host, Protocol, SslMode};
 use crate::check::bounds::{Bounds, ColumnValues};
 use crate::encode::Cells;
 use crate::error::{Error, Result};
@@ -100,6 +102,10 @@ pub(crate) trait Target: Send + Sync + std::fmt::Debug {
     fn features(&self) -> &Features;
     fn catalog(&self) -> &dyn Catalog;
     fn describe(&self, name: &TableName) -> Result<Table>;
+    /// As `describe`, also for a table that no load could be safe in.
+    fn describe_any(&self, name: &TableName) -> Result<Table> {
+        self.describe(name)
+    }
     fn design(&self, name: &TableName, draft: &Draft) -> Result<Design>;
     /// Returns the statement that made it.
     fn create(&self, design: &Design) -> Result<String>;
@@ -112,6 +118,31 @@ pub(crate) trait Target: Send + Sync + std::fmt::Debug {
     /// Sends nothing yet, so the table need not exist.
     fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Result<Box<dyn Store + 'a>>;
 
+    /// The same server and connections, for a caller with other hooks.
+    fn with_hooks(&self, hooks: Hooks) -> Box<dyn Target>;
+
+    /// What the triggers of these tables and their neighbours do.
+    fn effects(&self, _: &[Table]) -> Result<Vec<Effect>> {
+        Ok(Vec::new())
+    }
+    /// Fails if emptying these tables would harm another.
+    fn check_emptying(&self, _: &[TableName]) -> Result<()> {
+        Ok(())
+    }
+    /// The inner error says why these tables cannot be replaced as one, unless none ever can.
+    fn joint<'a>(
+        &'a self,
+        _: &[Table],
+        _: &[Effect],
+    ) -> Result<Result<Box<dyn Joint + 'a>, Option<String>>> {
+        Ok(Err(None))
+    }
+    fn statement_of(&self, extract: &Extract<'_>) -> String {
+        extract.statement(wire::quote::name, wire::quote::table)
+    }
+    /// A column's greatest value, as the session prints it.
+    fn greatest(&self, table: &TableName, column: &str) -> Result<Option<String>>;
+
     fn version(&self) -> String;
     /// The account's privileges, without any secret.
     fn grants(&self) -> Vec<String>;
@@ -120,6 +151,32 @@ pub(crate) trait Target: Send + Sync + std::fmt::Debug {
     fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch>;
     /// Also drops whatever a load into it has made.
     fn drop_scratch(&self, name: &TableName) -> Result<()>;
+}
+
+/// One transaction over several tables. Dropping it undoes all that its stores have done.
+pub(crate) trait Joint {
+    /// Until `begin`, the store may only read.
+    fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Box<dyn Store + 'a>;
+    fn begin(&self) -> Result<()>;
+    /// Returns warnings.
+    fn commit(&self) -> Result<Vec<String>>;
+}
+
+/// What a trigger does to one table.
+pub(crate) struct Effect {
+    /// The trigger's own table.
+    pub(crate) table: TableName,
+    /// Otherwise it is on DELETE.
+    pub(crate) is_on_insert: bool,
+    pub(crate) target: TableName,
+    pub(crate) adds_rows: bool,
+    pub(crate) may_fail: bool,
+}
+
+impl Effect {
+    pub(crate) fn is_filling(&self) -> bool {
+        self.is_on_insert && self.adds_rows
+    }
 }
 
 /// A load into such a table touches no table that others use.
@@ -251,10 +308,6 @@ pub(crate) trait Store: Sync {
     /// Pushes these columns of the rows within the bounds, each as the text or bytes of its value.
     fn scan(&self, columns: &[usize], bounds: &Bounds, sink: &mut Sink<'_>) -> Result<()>;
     fn count(&self, bounds: &Bounds) -> Result<u64>;
-    /// Fails if emptying the table would harm another.
-    fn check_emptying(&self) -> Result<()> {
-        Ok(())
-    }
     /// Fails if a row that went in without foreign key checks has no parent.
     fn check_parents(&self) -> Result<()> {
         Ok(())

@@ -1,7 +1,8 @@
 //! `copy` gives the whole, exact result, or an error.
 
+use crate::crashes::kill_somewhere;
 use crate::reruns::loaded;
-use crate::support::db::{Db, every_frontend, simulated};
+use crate::support::db::{Db, every_frontend, local, simulated};
 use crate::support::run::Outcome;
 use crate::support::servers::Daemon;
 use crate::support::{COLUMNS, NOTHING, rows};
@@ -75,4 +76,88 @@ fn a_bitmap_is_not_copied_as_null() {
         db.sql("INSERT INTO t (id, seen) VALUES (1, to_bitmap(5))");
         copy(&db, &db, "SELECT * FROM t", "").exits(1).says("does not print values for `seen`");
     }
+}
+
+const CIRCLE: &str = "CREATE TABLE z (id INT UNSIGNED PRIMARY KEY, boss INT, mood ENUM('up','down') NOT NULL, photo BLOB);
+    CREATE TABLE a (id INT PRIMARY KEY, z INT UNSIGNED NOT NULL, twice INT AS (id * 2), FOREIGN KEY (z) REFERENCES z (id));
+    ALTER TABLE z ADD FOREIGN KEY (boss) REFERENCES a (id)";
+
+fn circle() -> Db {
+    let source = Db::mariadb();
+    source.sql(CIRCLE);
+    source.sql("SET foreign_key_checks=0; INSERT z VALUES (1, 5, 'up', 0xFF00), (2, NULL, 'down', 'ab'); INSERT a (id, z) VALUES (5, 1)");
+    source
+}
+
+#[test]
+fn tables_are_made_with_the_sources_types_and_keys_and_copied_once() {
+    let source = circle();
+    for db in local() {
+        let copy = format!("copy --from {} --tables '*' --create --binary hex", source.url);
+        db.run(&copy).ok().says("`mood` ").says(" NOT NULL").says("KEY");
+        assert_eq!(db.run(&format!("{copy} --json")).ok().json()["Status"], "Label Already Exists");
+        let photo = if db.flavour() == "doris" { "6162" } else { "ab" };
+        assert_eq!(db.rows("z"), ["1|5|up|ff00".to_owned(), format!("2|~|down|{photo}")]);
+        assert_eq!(db.rows("a"), ["5|1|10"]);
+        if db.is_mysql() {
+            let outline = |db: &Db| db.lines_of("DESC z").concat().replace("MUL", "");
+            assert_eq!(outline(&db), outline(&source));
+        }
+    }
+}
+
+#[test]
+fn tables_that_reference_each_other_are_filled_and_replaced_as_one() {
+    let (source, db) = (circle(), Db::mariadb());
+    db.sql(CIRCLE);
+    let copy = format!("copy --from {} --tables a,z", source.url);
+    db.run(&copy).ok();
+    source.sql("SET foreign_key_checks=0; UPDATE a SET id = 6");
+    db.run(&format!("{copy} --truncate")).exits(1).says("foreign key");
+    assert_eq!(db.rows("a"), ["5|1|10"]);
+    source.sql("UPDATE z SET boss = 6");
+    db.run(&format!("{copy} --truncate")).ok();
+    assert_eq!([db.rows("a"), db.rows("z")], [source.rows("a"), source.rows("z")]);
+}
+
+#[test]
+fn no_table_is_written_if_a_later_one_has_a_bad_row() {
+    let (source, db) = (circle(), Db::mariadb());
+    db.create("a", "id INT, z INT, twice INT");
+    db.create("z", "id INT, boss INT NOT NULL, mood TEXT, photo BLOB");
+    for tables in ["a,z", "z,a"] {
+        db.run(&format!("copy --from {} --tables {tables}", source.url)).exits(1);
+    }
+    assert_eq!(db.rows("a"), NOTHING);
+}
+
+#[test]
+fn newer_rows_arrive_once_whatever_ties_or_kills_come_between() {
+    for (round, db) in local().chain(local()).enumerate() {
+        let (source, mut rng) = (Db::mariadb(), fastrand::Rng::with_seed(3));
+        [&source, &db].iter().for_each(|db| db.create("t", "n INT, at DATETIME"));
+        let what = if round < 3 { "--tables t" } else { "--query 'SELECT * FROM t' -t t" };
+        let copy = format!("copy --from {} {what} --since at", source.url);
+        for day in [1, 1, 2] {
+            source.sql(&format!("INSERT t SELECT seq % 3, '2024-03-0{day}' + INTERVAL seq DIV 4 * {} HOUR FROM seq_1_to_12", day - 1));
+            source.sql("INSERT t VALUES (7, NULL)");
+            kill_somewhere(&db, &format!("{copy} --batch-rows 2"), 2, &mut rng);
+            db.run(&copy).ok();
+            assert_eq!(db.rows("t"), source.rows("t"));
+        }
+        assert_eq!(db.run(&format!("{copy} --json")).ok().json()["NumberTotalRows"], 4);
+    }
+}
+
+#[test]
+fn a_copy_that_stopped_out_of_order_is_made_whole_by_since() {
+    let (source, db) = (Db::mariadb(), Db::mariadb());
+    source
+        .sql("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT t VALUES (1, 9), (2, 1), (3, 2)");
+    db.sql("CREATE TABLE t (id INT, n INT, CONSTRAINT small CHECK (id < 2))");
+    let copy = format!("copy --from {} --tables t", source.url);
+    db.run(&format!("{copy} --batch-rows 1 --connections 1")).exits(1);
+    db.sql("ALTER TABLE t DROP CONSTRAINT small");
+    db.run(&format!("{copy} --since n")).ok();
+    assert_eq!(db.rows("t"), source.rows("t"));
 }

@@ -25,6 +25,7 @@ mod privileges;
 mod replacing;
 mod replay;
 mod reruns;
+mod resetting;
 mod safety;
 mod seeding;
 mod side_effects;

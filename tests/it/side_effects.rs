@@ -48,8 +48,8 @@ fn a_schema_is_judged_before_any_of_it_runs() {
     let drop = "SET foreign_key_checks=0; DROP TABLE t; CREATE TABLE t (id INT PRIMARY KEY);";
     db.write("f/schema.sql", drop);
     db.run("seed f").exits(2).says("which references it");
-    db.write("f/schema.sql", "DROP TABLE child;\nDELIMITER ;;\nSELECT 1;;\n");
-    db.run("seed f").exits(1).says("--skip-triggers");
+    db.write("f/schema.sql", "DROP TABLE child;\nDELIMITER ;;\nCALL anything;;\n");
+    db.run("seed f").exits(1).says("schema.sql:3");
     assert_eq!([db.rows("t"), db.rows("child")], [vec!["1", "2"], vec!["2"]]);
 }
 

@@ -51,6 +51,9 @@ fn tour(db: &Db, url: &str) {
     ] {
         run(command);
     }
+    let source = Db::mariadb();
+    source.create("t", COLUMNS);
+    run(&format!("copy --from {} --tables t --since id", source.url));
     db.write("t.csv", csv(0..5).replace("row 4", "other"));
     run("load t.csv -t files --file-column path");
 }

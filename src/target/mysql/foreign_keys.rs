@@ -49,6 +49,10 @@ fn sees_all_of(server: &Server, database: &str) -> bool {
     answer.is_err_and(|fault| server.is_missing(&fault))
 }
 
+pub(super) fn sees_every_database(server: &Server) -> bool {
+    sees_all_of(server, "rowferry_no_such_database")
+}
+
 /// For a DELETE, a server opens every table that a trigger could change, and MariaDB also those
 /// that a cascade could.
 pub(super) fn delete_reaches_further(
@@ -81,7 +85,7 @@ fn unseen(table: &TableName) -> Error {
 /// be in `seen`, so it fails where the account's view is too narrow to trust.
 pub(super) fn server_may_check(server: &Server, table: &Table, seen: &[Reference]) -> Result<bool> {
     let name = &table.name;
-    if sees_all_of(server, "rowferry_no_such_database") || server.holds_rows(name)? == Some(false) {
+    if sees_every_database(server) || server.holds_rows(name)? == Some(false) {
         return Ok(seen.is_empty());
     }
     if seen.is_empty() && server.dialect() == Dialect::MariaDb {
@@ -100,11 +104,25 @@ pub(super) fn server_may_check(server: &Server, table: &Table, seen: &[Reference
 /// must run unchecked, as it must for any table that another references.
 pub(super) fn check_unreferenced(
     server: &Server,
-    table: &TableName,
+    tables: &[TableName],
     emptied: &[TableName],
 ) -> Result<bool> {
-    let mut others = references(server, table, &[])?;
-    others.retain(|it| it.child != *table && it.key.parent == *table);
+    let Some((first, rest)) = tables.split_first() else { return Ok(false) };
+    let all =
+        references(server, first, &rest.iter().map(|it| it.table.clone()).collect::<Vec<_>>())?;
+    tables
+        .iter()
+        .try_fold(false, |any, table| Ok(is_referenced(server, table, &all, emptied)? | any))
+}
+
+fn is_referenced(
+    server: &Server,
+    table: &TableName,
+    all: &[Reference],
+    emptied: &[TableName],
+) -> Result<bool> {
+    let others: Vec<_> =
+        all.iter().filter(|it| it.child != *table && it.key.parent == *table).collect();
     for Reference { child, .. } in &others {
         if !emptied.contains(child) && server.holds_rows(child)? != Some(false) {
             return Err(Error::usage(format!(
@@ -152,14 +170,4 @@ pub(super) fn first_orphan(
     );
     let orphans = session.query(&sql)?;
     Ok(orphans.iter().next().map(|row| format!("{} = {}", key.columns.join(", "), row.at(0))))
-}
-
-/// Fails if a row that was loaded without foreign key checks has no parent.
-pub(super) fn check_parents(server: &Server, table: &TableName, key: &ForeignKey) -> Result<()> {
-    let orphan = server
-        .retrying(|session| first_orphan(session, table, key))
-        .map_err(|fault| fault.during(&format!("check the foreign keys of {table}")))?;
-    orphan.map_or(Ok(()), |orphan| {
-        Err(Error::input(table.to_string(), format!("{orphan} matches no row of {}", key.parent)))
-    })
 }

@@ -102,11 +102,15 @@ pub(super) fn create(server: &Server, table: &TableName) -> Result<()> {
 /// Deletes the rows that a void has made worthless, if the account may. The loads that follow a
 /// void in its own run have its stamp.
 pub(super) fn prune(server: &Server, table: &TableName, stamp: u64) {
+    _ = server.query(&pruning(table, stamp));
+}
+
+pub(super) fn pruning(table: &TableName, stamp: u64) -> String {
     let (ledger, target) = (name(table), quote::string(&table.table));
-    _ = server.query(&format!(
+    format!(
         r"DELETE FROM {ledger} WHERE target = {target} AND label NOT LIKE '%\__{}\_%'",
         Base36(stamp)
-    ));
+    )
 }
 
 fn apply(history: &mut History, row: &[Value]) -> Option<()> {

@@ -23,11 +23,16 @@ pub(super) struct TableLock {
 }
 
 impl TableLock {
-    pub(super) fn take(server: &Server, table: &TableName) -> Result<Option<Self>> {
-        let name = format!("'rowferry_{:032x}'", xxh3_128(table.to_string().as_bytes()));
+    pub(super) fn take(server: &Server, tables: &[&TableName]) -> Result<Option<Self>> {
+        let name_of = |table: &&TableName| {
+            format!("'rowferry_{:032x}'", xxh3_128(table.to_string().as_bytes()))
+        };
+        let (name, table) = (name_of(&tables[0]), tables[0]);
         // Connection ids start anew when a server does, so a second lock names this holder.
         let token = format!("'rowferry_holder_{:032x}'", fastrand::u128(..));
-        let sql = format!("SELECT GET_LOCK({name}, 0) AND GET_LOCK({token}, 0)");
+        let locks: String =
+            tables.iter().map(|it| format!("GET_LOCK({}, 0) AND ", name_of(it))).collect();
+        let sql = format!("SELECT {locks}GET_LOCK({token}, 0)");
         let mut backoff = server.backoff();
         loop {
             let answer = server
@@ -38,7 +43,11 @@ impl TableLock {
                     let fence = format!("SELECT IS_USED_LOCK({name}) = IS_USED_LOCK({token})");
                     return Ok(Some(Self { session, fence }));
                 }
-                Ok((false, _)) => "another rowferry is loading this table".to_owned(),
+                Ok((false, session)) => {
+                    // Two commands that each held some of the locks would wait for each other.
+                    drop(Self { session, fence: String::new() });
+                    "another rowferry is loading this table".to_owned()
+                }
                 // Equal batches still meet on their ledger rows.
                 Err(fault) if matches!(fault.code(), Some(NOT_SUPPORTED | UNKNOWN_ERROR)) => {
                     server.hooks.tell(Event::Warning(&format!(

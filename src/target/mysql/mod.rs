@@ -3,6 +3,7 @@
 mod commit;
 pub(super) mod ddl;
 mod foreign_keys;
+mod joint;
 mod ledger;
 mod load_data;
 mod lock;
@@ -11,6 +12,7 @@ mod replacement;
 mod reply;
 mod specimens;
 mod store;
+mod triggers;
 
 use std::path::Path;
 
@@ -18,14 +20,16 @@ use mysql::Conn;
 
 pub(super) use self::reply::WORDING;
 use self::store::LedgerStore;
+use super::wire::definition::Definition;
 use super::wire::session::query;
 use super::wire::{Dialer, Fault, Row, Rows, Server, quote};
 use super::{
-    Caps, Catalog, Design, Dialect, Features, Scratch, Settings, Specimen, Store, Target,
-    ValueLimits,
+    Caps, Catalog, Design, Dialect, Effect, Features, Joint, Scratch, Settings, Specimen, Store,
+    Target, ValueLimits,
 };
 use crate::error::{Error, Result};
 use crate::infer::Draft;
+use crate::progress::Hooks;
 use crate::rerun::history::History;
 use crate::schema::{Column, Table, TableName, Type, Zone};
 
@@ -104,6 +108,30 @@ impl MySql {
         )))
     }
 
+    fn table(&self, name: TableName, definition: &Definition) -> Result<Table> {
+        let refine = |column: &mut Column, row: Row<'_>| {
+            column.invisible = row.get("Extra").contains("INVISIBLE");
+            column.draws_numbers = row.get("Default").contains("nextval(");
+            // DEFAULT would store 0.
+            if column.auto_increment {
+                column.fill_keyword = "NULL".into();
+            }
+            match &mut column.ty {
+                // MariaDB's JSON is a text column with a check.
+                Type::Text(_) if definition.column_has(&column.folded_name, "json_valid") => {
+                    column.ty = Type::Json { verbatim: true };
+                }
+                Type::DateTime { zone: Zone::Session { last_second }, .. }
+                    if self.has_long_timestamps() =>
+                {
+                    *last_second = u32::MAX.into();
+                }
+                _ => {}
+            }
+        };
+        self.server.table(name, definition, "SHOW FULL COLUMNS FROM", refine)
+    }
+
     /// From 11.5, MariaDB's TIMESTAMP reaches 2106.
     fn has_long_timestamps(&self) -> bool {
         let parts = self.server.info.version.split('.').take(2);
@@ -128,27 +156,11 @@ impl Target for MySql {
     fn describe(&self, name: &TableName) -> Result<Table> {
         let (name, definition) = self.server.definition(name)?;
         self.check_engine(&name, &definition.engine)?;
-        let refine = |column: &mut Column, row: Row<'_>| {
-            column.invisible = row.get("Extra").contains("INVISIBLE");
-            column.draws_numbers = row.get("Default").contains("nextval(");
-            // DEFAULT would store 0.
-            if column.auto_increment {
-                column.fill_keyword = "NULL".into();
-            }
-            match &mut column.ty {
-                // MariaDB's JSON is a text column with a check.
-                Type::Text(_) if definition.column_has(&column.folded_name, "json_valid") => {
-                    column.ty = Type::Json { verbatim: true };
-                }
-                Type::DateTime { zone: Zone::Session { last_second }, .. }
-                    if self.has_long_timestamps() =>
-                {
-                    *last_second = u32::MAX.into();
-                }
-                _ => {}
-            }
-        };
-        self.server.table(name, &definition, "SHOW FULL COLUMNS FROM", refine)
+        self.table(name, &definition)
+    }
+
+    fn describe_any(&self, name: &TableName) -> Result<Table> {
+        self.server.definition(name).and_then(|(name, definition)| self.table(name, &definition))
     }
 
     fn design(&self, name: &TableName, draft: &Draft) -> Result<Design> {
@@ -183,6 +195,30 @@ impl Target for MySql {
 
     fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Result<Box<dyn Store + 'a>> {
         Ok(Box::new(LedgerStore::new(&self.server, table.clone(), settings)))
+    }
+
+    fn with_hooks(&self, hooks: Hooks) -> Box<dyn Target> {
+        Box::new(Self::new(self.server.with_hooks(hooks)))
+    }
+
+    fn greatest(&self, table: &TableName, column: &str) -> Result<Option<String>> {
+        self.server.greatest(table, column)
+    }
+
+    fn effects(&self, tables: &[Table]) -> Result<Vec<Effect>> {
+        tables.first().map_or(Ok(Vec::new()), |any| triggers::effects(&self.server, &any.name))
+    }
+
+    fn check_emptying(&self, tables: &[TableName]) -> Result<()> {
+        foreign_keys::check_unreferenced(&self.server, tables, tables).map(drop)
+    }
+
+    fn joint<'a>(
+        &'a self,
+        tables: &[Table],
+        effects: &[Effect],
+    ) -> Result<Result<Box<dyn Joint + 'a>, Option<String>>> {
+        Ok(joint::plan(&self.server, tables, effects)?.map(|it| Box::new(it) as _).map_err(Some))
     }
 
     fn version(&self) -> String {

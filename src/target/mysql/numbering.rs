@@ -2,7 +2,7 @@
 //! count from 1 again, and that cannot be rolled back, so the client counts instead.
 
 use crate::encode::{Cell, CellKind, Cells};
-use crate::schema::TableName;
+use crate::schema::Table;
 use crate::target::Batch;
 use crate::target::wire::{Fault, Server, Session, quote};
 
@@ -54,11 +54,27 @@ impl Numbering {
 }
 
 /// Has later rows follow the greatest id that is now there. Every other use of the table queues
-/// behind a waiting ALTER, so it gives up soon.
-pub(super) fn reset_counter(server: &Server, table: &TableName) -> Result<(), Fault> {
-    let mut session = server.session()?;
-    session.retire();
-    session.execute("SET lock_wait_timeout=1")?;
-    let table = quote::table(table);
-    session.execute(&format!("ALTER TABLE {table} AUTO_INCREMENT=1, ALGORITHM=INPLACE")).map(drop)
+/// behind a waiting ALTER, so it gives up soon. The error is a warning.
+pub(super) fn follow_greatest(server: &Server, table: &Table) -> Result<(), String> {
+    let Some(id) = table.columns.iter().find(|column| column.auto_increment) else { return Ok(()) };
+    let name = quote::table(&table.name);
+    let reset = || {
+        let definition = server.query(&format!("SHOW CREATE TABLE {name}"))?;
+        let options = definition.first(1).rsplit_once("\n) ").unwrap_or_default().1;
+        let next = options.split(' ').find_map(|it| it.strip_prefix("AUTO_INCREMENT="));
+        let wanted =
+            server.query(&format!("SELECT IFNULL(MAX({}),0)+1 FROM {name}", quote::name(&id.name)));
+        if wanted.is_ok_and(|wanted| wanted.first(0) == next.unwrap_or("1")) {
+            return Ok(());
+        }
+        let mut session = server.session()?;
+        let alter = format!("ALTER TABLE {name} AUTO_INCREMENT=1, ALGORITHM=INPLACE");
+        session.execute("SET lock_wait_timeout=1")?;
+        let altered = session.execute(&alter).map(drop);
+        let restore = format!("SET lock_wait_timeout={}", server.timeout().as_secs());
+        session.execute(&restore).inspect_err(|_| session.discard()).and(altered)
+    };
+    reset().map_err(|fault: Fault| {
+        format!("later rows of {} will get ids that follow the old rows': {fault}", table.name)
+    })
 }

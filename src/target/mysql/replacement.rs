@@ -123,8 +123,12 @@ impl Remover<'_> {
             .map_err(|fault| self.failed(fault))
     }
 
-    pub(super) fn check_emptying(&self) -> Result<bool> {
-        foreign_keys::check_unreferenced(self.server, &self.table.name, &self.settings.emptied_with)
+    fn check_emptying(&self) -> Result<bool> {
+        foreign_keys::check_unreferenced(
+            self.server,
+            std::slice::from_ref(&self.table.name),
+            &self.settings.emptied_with,
+        )
     }
 
     pub(super) fn remove_at_once(
@@ -158,11 +162,21 @@ impl Remover<'_> {
         let names: Vec<String> = names.map(|token| token.value()).collect();
         let references = foreign_keys::references(self.server, &self.table.name, &names)?;
         let is_checked = foreign_keys::server_may_check(self.server, self.table, &references)?;
+        Ok(Duties { numbering: self.delete(session, removal, is_checked)?, references })
+    }
+
+    /// Returns how to number the rows that follow.
+    pub(super) fn delete(
+        &self,
+        session: &mut Session,
+        removal: &Removal<'_>,
+        is_checked: bool,
+    ) -> Result<Option<Numbering>> {
         self.run(session, self.statements(removal, "DELETE FROM")?, is_checked)?;
         let id = self.table.columns.iter().position(|column| column.auto_increment);
         let numbering = id.filter(|_| matches!(removal, Removal::Everything));
         let numbering = numbering.map(|column| Numbering::start(session, column)).transpose();
-        Ok(Duties { numbering: numbering.map_err(|fault| self.failed(fault))?, references })
+        numbering.map_err(|fault| self.failed(fault))
     }
 
     /// Fails unless every key that is referenced has survived.

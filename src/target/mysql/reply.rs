@@ -9,9 +9,9 @@ pub(crate) static WORDING: Wording = Wording {
     is_denied: |fault| matches!(fault.code(), Some(1044 | 1045 | 1142 | 1143 | 1227)),
     is_missing: |fault| matches!(fault.code(), Some(1049 | 1146)),
     is_busy,
-    // A database, table, column, index, routine, trigger or foreign key.
+    // A database, table, column, index, routine, trigger, event or foreign key.
     is_present: |fault| {
-        matches!(fault.code(), Some(1007 | 1050 | 1060 | 1061 | 1304 | 1359 | 1826))
+        matches!(fault.code(), Some(1007 | 1050 | 1060 | 1061 | 1304 | 1359 | 1537 | 1826))
     },
     lacks_backends: |_| false,
 };

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use rustc_hash::FxHashSet;
 
 use super::commit::{self, Insert, Setback, Transaction};
 use super::lock::TableLock;
+use super::numbering::Numbering;
 use super::replacement::{self, Duties, Remover};
 use super::reply::Reply;
 use super::{foreign_keys, ledger, load_data, numbering};
@@ -24,11 +25,25 @@ use crate::target::wire::{Fault, Server, Session, insert, quote, select};
 use crate::target::{Batch, Cargo, Commit, CommitError, Outcome, Removal, Settings, Store, lock};
 
 /// All of an atomic load, until it is committed.
-struct Open {
-    transaction: Transaction,
+pub(super) struct Open {
+    pub(super) transaction: Transaction,
     duplicates: u64,
     void: Option<u64>,
     duties: Duties,
+}
+
+impl Open {
+    pub(super) fn new(transaction: Transaction) -> Self {
+        Self { transaction, duplicates: 0, void: None, duties: Duties::default() }
+    }
+}
+
+/// A table's share in a transaction of several. Its batches count as committed once they are in it.
+struct Share {
+    /// Its DELETE runs under the server's foreign key checks.
+    is_checked: bool,
+    numbering: Mutex<Option<Numbering>>,
+    has_history: AtomicBool,
 }
 
 pub(super) struct LedgerStore<'a> {
@@ -41,7 +56,9 @@ pub(super) struct LedgerStore<'a> {
     history: Mutex<History>,
     /// Of the loads that this run has begun.
     notes: Mutex<HashMap<LoadId, Note>>,
-    open: Mutex<Option<Open>>,
+    open: Arc<Mutex<Option<Open>>>,
+    share: Option<Share>,
+    rewrites_rows: OnceLock<bool>,
     table_lock: Mutex<Option<TableLock>>,
     has_ledger: AtomicBool,
     warnings: Mutex<Vec<String>>,
@@ -66,10 +83,28 @@ impl<'a> LedgerStore<'a> {
             bulk_setback: OnceLock::new(),
             history: Mutex::default(),
             notes: Mutex::default(),
-            open: Mutex::default(),
+            open: Arc::default(),
+            share: None,
+            rewrites_rows: OnceLock::new(),
             table_lock: Mutex::default(),
             has_ledger: AtomicBool::new(false),
             warnings: Mutex::default(),
+        }
+    }
+
+    pub(super) fn joined(
+        server: &'a Server,
+        table: Table,
+        settings: Settings<'a>,
+        open: &Arc<Mutex<Option<Open>>>,
+        is_checked: bool,
+    ) -> Self {
+        let share = Share { is_checked, numbering: Mutex::default(), has_history: false.into() };
+        Self {
+            open: Arc::clone(open),
+            share: Some(share),
+            has_ledger: true.into(),
+            ..Self::new(server, table, settings)
         }
     }
 
@@ -93,7 +128,13 @@ impl<'a> LedgerStore<'a> {
     }
 
     fn read_ledger(&self, blank: &History) -> Result<Option<History>> {
-        ledger::read(self.server, &self.table.name, blank, ledger::LOCKING)
+        // A joint transaction would be waiting for itself.
+        ledger::read(
+            self.server,
+            &self.table.name,
+            blank,
+            if self.share.is_some() { "" } else { ledger::LOCKING },
+        )
     }
 
     /// Takes a lost lock again, and goes on only if the ledger is as this run left it.
@@ -106,7 +147,7 @@ impl<'a> LedgerStore<'a> {
         }
         let mut held = lock(&self.table_lock);
         held.take().into_iter().for_each(|mut lost| lost.session.discard());
-        *held = TableLock::take(self.server, &self.table.name)?;
+        *held = TableLock::take(self.server, &[&self.table.name])?;
         let now = self.read_ledger(&History::default())?.unwrap_or_default();
         if checksum(&now) == checksum(&self.history()) {
             return Ok(());
@@ -157,7 +198,9 @@ impl<'a> LedgerStore<'a> {
 
     fn rewrites_rows(&self) -> bool {
         let condition = "EVENT_MANIPULATION = 'INSERT' AND ACTION_TIMING = 'BEFORE'";
-        replacement::has_trigger(self.server, &self.table, condition)
+        *self
+            .rewrites_rows
+            .get_or_init(|| replacement::has_trigger(self.server, &self.table, condition))
     }
 
     /// A row that leaves its id to the server keeps the one that it has.
@@ -248,14 +291,9 @@ impl Store for LedgerStore<'_> {
 
     fn count(&self, bounds: &Bounds) -> Result<u64> {
         let rows = self
-            .server
-            .query(&self.select("COUNT(*)", bounds))
+            .reading(|session| session.query(&self.select("COUNT(*)", bounds)))
             .map_err(|fault| self.during("count the rows of", fault))?;
         Ok(rows.first(0).parse().unwrap_or(0))
-    }
-
-    fn check_emptying(&self) -> Result<()> {
-        self.remover().check_emptying().map(drop)
     }
 
     fn obstacle_to_replacing(&self, removal: &Removal<'_>, _: bool) -> Result<Option<Error>> {
@@ -263,14 +301,27 @@ impl Store for LedgerStore<'_> {
     }
 
     fn check_parents(&self) -> Result<()> {
-        self.table
-            .foreign_keys
-            .iter()
-            .try_for_each(|key| foreign_keys::check_parents(self.server, &self.table.name, key))
+        let name = &self.table.name;
+        for key in &self.table.foreign_keys {
+            let orphan = self.reading(|session| foreign_keys::first_orphan(session, name, key));
+            if let Some(orphan) =
+                orphan.map_err(|fault| self.during("check the foreign keys of", fault))?
+            {
+                return Err(Error::input(
+                    name.to_string(),
+                    format!("{orphan} matches no row of {}", key.parent),
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn lock(&self, wanted: FxHashSet<u64>) -> Result<()> {
-        *lock(&self.table_lock) = TableLock::take(self.server, &self.table.name)?;
+        match &self.share {
+            Some(share) if share.has_history.swap(true, Ordering::Relaxed) => return Ok(()),
+            Some(_) => {}
+            None => *lock(&self.table_lock) = TableLock::take(self.server, &[&self.table.name])?,
+        }
         let mut blank = History::wanting(wanted);
         blank.knows_table = true;
         let history = self.read_ledger(&blank)?;
@@ -303,6 +354,15 @@ impl Store for LedgerStore<'_> {
         }
         if let Entry::Void { before } = entry {
             match &mut *lock(&self.open) {
+                Some(open) if self.share.is_some() => {
+                    match open.transaction.execute(&ledger::pruning(&self.table.name, before)) {
+                        // Any other fault may have ended the transaction.
+                        Err(fault) if !self.server.is_denied(&fault) => {
+                            return Err(self.during("remove the receipts of", fault));
+                        }
+                        _ => {}
+                    }
+                }
                 Some(open) => open.void = Some(before),
                 None => ledger::prune(self.server, &self.table.name, before),
             }
@@ -316,6 +376,9 @@ impl Store for LedgerStore<'_> {
         self.make_ledger()?;
         let remover = self.remover();
         match (&mut *lock(&self.open), &mut *lock(&self.table_lock)) {
+            (Some(open), _) if let Some(share) = &self.share => remover
+                .delete(&mut open.transaction.session, removal, share.is_checked)
+                .map(|numbering| *lock(&share.numbering) = numbering),
             (Some(open), _) => remover
                 .remove_for_now(&mut open.transaction.session, removal)
                 .map(|duties| open.duties = duties),
@@ -329,6 +392,15 @@ impl Store for LedgerStore<'_> {
 
     fn commit(&self, batch: &Batch) -> Result<Outcome, CommitError> {
         let checks_parents = !self.settings.defers_foreign_keys;
+        if let Some((share, open)) = self.share.as_ref().zip(lock(&self.open).as_mut()) {
+            let mut batch = batch.clone();
+            lock(&share.numbering).iter_mut().for_each(|numbering| numbering.fill(&mut batch));
+            let checks = format!("SET foreign_key_checks={}", u8::from(checks_parents));
+            open.transaction.execute(&checks).map_err(Setback::Fault)?;
+            let duplicates = open.transaction.insert(&self.insert(&batch))?;
+            self.note_commit(&batch.commit);
+            return Ok(Outcome::Committed { duplicates });
+        }
         let outcome = commit::deliver(
             self.server,
             &self.insert(batch),
@@ -345,8 +417,7 @@ impl Store for LedgerStore<'_> {
         self.make_ledger()?;
         let begun = Transaction::begin(self.server, !self.settings.defers_foreign_keys);
         let transaction = begun.map_err(|fault| fault.during("start a transaction"))?;
-        *lock(&self.open) =
-            Some(Open { transaction, duplicates: 0, void: None, duties: Duties::default() });
+        *lock(&self.open) = Some(Open::new(transaction));
         Ok(())
     }
 
@@ -375,19 +446,14 @@ impl Store for LedgerStore<'_> {
             }
         }
         void.into_iter().for_each(|stamp| ledger::prune(self.server, &self.table.name, stamp));
-        let name = &self.table.name;
-        if let Some(Err(fault)) =
-            duties.numbering.map(|_| numbering::reset_counter(self.server, name))
-        {
-            let warning =
-                format!("later rows of {name} will get ids that follow the old rows': {fault}");
-            lock(&self.warnings).push(warning);
-        }
+        let numbered =
+            duties.numbering.map(|_| numbering::follow_greatest(self.server, &self.table));
+        lock(&self.warnings).extend(numbered.and_then(Result::err));
         Ok(Outcome::Committed { duplicates })
     }
 
     fn close(&self, _: bool) -> Vec<String> {
-        *lock(&self.open) = None;
+        lock(&self.open).take_if(|_| self.share.is_none());
         *lock(&self.table_lock) = None;
         std::mem::take(&mut lock(&self.warnings))
     }

@@ -9,8 +9,8 @@ use jiff::tz::TimeZone;
 use postgres::error::Severity;
 use postgres::fallible_iterator::FallibleIterator;
 use postgres::types::{Format, IsNull, Kind as TypeKind, ToSql, Type, to_sql_checked};
-use postgres::{Config, NoTls};
 
+use super::connect::{Dialer, reason};
 use crate::error::{Error, Result};
 use crate::record::{Field, Kind};
 use crate::source::query::{self, Query};
@@ -18,6 +18,7 @@ use crate::source::spool::Spool;
 use crate::source::{Declared, Printing, QueryColumn};
 use crate::sql::lexer::Syntax;
 use crate::sql::script::Template;
+use crate::target::ConnectOptions;
 
 /// A parameter that the server reads as whatever type its place calls for.
 #[derive(Debug)]
@@ -42,10 +43,6 @@ impl ToSql for Untyped<'_> {
     }
 
     to_sql_checked!();
-}
-
-fn reason(fault: &postgres::Error) -> String {
-    fault.source().map_or_else(|| fault.to_string(), |cause| format!("{fault}: {cause}"))
 }
 
 /// The expression that gives a column's text, and what kind of field that is.
@@ -109,26 +106,16 @@ pub(crate) fn fetch(
     spool: &mut Spool<'_>,
 ) -> Result<()> {
     let template = Template::parse("--query", &query.sql, Syntax::Standard, &query.params)?;
-    // The parser's own message may quote a piece of the password.
-    let mut config: Config = query.url.parse().map_err(|_| {
-        Error::usage(
-            "--from is not a valid PostgreSQL URL; percent-encode any @ / ? or # in the password",
-        )
-    })?;
-    if let (None, Some(password)) = (config.get_password(), &query.password) {
-        config.password(password);
-    }
+    let mut source = ConnectOptions::from_url(&query.url)?;
+    (source.password, source.timeout) = (source.password.or(query.password.clone()), timeout);
+    let mut dialer = Dialer::new(&source)?;
     let (warn, warnings) = mpsc::channel();
-    config.notice_callback(move |notice| {
+    dialer.config.notice_callback(move |notice| {
         if notice.parsed_severity() == Some(Severity::Warning) {
             _ = warn.send(notice.message().to_owned());
         }
     });
-    let connected = config.connect_timeout(timeout.min(Duration::from_secs(15))).connect(NoTls);
-    let mut client = connected.map_err(|fault| Error::Connect {
-        address: "the PostgreSQL source".into(),
-        reason: reason(&fault),
-    })?;
+    let mut client = dialer.dial()?;
     let failed = |fault: postgres::Error| Error::server("read the source", reason(&fault));
 
     client.batch_execute("SET DateStyle = ISO; SET extra_float_digits = 3; SET default_transaction_read_only = on").map_err(failed)?;

@@ -1,3 +1,4 @@
 //! PostgreSQL.
 
+mod connect;
 pub(super) mod fetch;

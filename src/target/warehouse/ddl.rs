@@ -22,8 +22,9 @@ fn text(dialect: Dialect, column: &DraftColumn) -> Result<String, String> {
     };
     let is_binary = column.declared == Some(Declared::Binary) && dialect != Dialect::Doris;
     match (dialect, column.has_bytes || is_binary) {
+        (Dialect::Doris, _) if column.is_spelt => Ok("STRING".into()),
         (Dialect::Doris, true) => {
-            Err("holds bytes that are not text, and Doris has no binary column".into())
+            Err("holds bytes that are not text, and Doris has no binary column; pass --binary hex or --binary base64 to store them as text".into())
         }
         _ if bytes > MAX_WAREHOUSE_TEXT => {
             Err(format!("holds a value of {bytes} bytes, more than a column of {dialect} takes"))

@@ -120,7 +120,7 @@ pub(super) fn transaction_state(server: &Server, database: &str, id: u64) -> Opt
 
 /// Why rows were filtered. The reply points at a backend's URL, which our users cannot open.
 pub(super) fn explain_refusal(server: &Server, fault: &Fault) -> String {
-    let wording = fault.to_string();
+    let wording = fault.message();
     let after = |marker: &str| wording.rsplit_once(marker).map(|(_, rest)| rest.trim());
     // With a first error in it, the message holds the user's data, which must not steer a query.
     let is_servers_own = wording.starts_with("Insert has") && !wording.contains("first_error_msg");

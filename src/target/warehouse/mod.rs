@@ -31,6 +31,7 @@ use super::{
 use crate::error::{Error, Result};
 use crate::infer::Draft;
 use crate::options::{Clear, OnDuplicate};
+use crate::progress::Hooks;
 use crate::rerun::history::History;
 use crate::schema::{Column, Model, Replaces, Table, TableName, Type};
 
@@ -250,6 +251,14 @@ impl Target for Warehouse {
             return Err(staging::cannot_delete(self.dialect()));
         }
         Ok(Box::new(LabelStore::new(&self.server, table.clone(), settings.options)))
+    }
+
+    fn with_hooks(&self, hooks: Hooks) -> Box<dyn Target> {
+        Box::new(Self::new(self.server.with_hooks(hooks)))
+    }
+
+    fn greatest(&self, table: &TableName, column: &str) -> Result<Option<String>> {
+        self.server.greatest(table, column)
     }
 
     fn version(&self) -> String {

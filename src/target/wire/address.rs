@@ -13,6 +13,10 @@ use crate::error::{Error, Result};
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct ConnectOptions {
+    /// What the URL's scheme says. Default: MySQL's.
+    pub protocol: Option<Protocol>,
+    /// For PostgreSQL, each `KEY=VALUE` of libpq, percent-encoded.
+    pub settings: Vec<String>,
     /// Tried in turn. Default: 127.0.0.1.
     pub hosts: Vec<Host>,
     /// The port of hosts that name none. Default: 3306.
@@ -37,6 +41,16 @@ pub struct ConnectOptions {
     pub timezone: Option<String>,
     /// How long to wait for a server that is still starting. Default: not at all.
     pub wait: Duration,
+}
+
+/// How a server is spoken to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// That of MySQL, MariaDB, Doris and StarRocks.
+    MySql,
+    /// That of PostgreSQL and Greenplum.
+    Postgres,
 }
 
 /// One server or frontend.
@@ -114,6 +128,8 @@ impl Host {
 impl Default for ConnectOptions {
     fn default() -> Self {
         Self {
+            protocol: None,
+            settings: Vec::new(),
             hosts: Vec::new(),
             port: None,
             socket: None,
@@ -145,9 +161,10 @@ impl ConnectOptions {
         let port = match scheme.to_ascii_lowercase().as_str() {
             "mysql" | "mariadb" => None,
             "doris" | "starrocks" => Some(9030),
+            "postgres" | "postgresql" => Some(5432),
             _ => {
                 return Err(Error::usage(
-                    "the URL must start with mysql://, doris:// or starrocks://",
+                    "the URL must start with mysql://, doris://, starrocks:// or postgres://",
                 ));
             }
         };
@@ -157,9 +174,17 @@ impl ConnectOptions {
         let (rest, settings) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, database) = rest.split_once('/').unwrap_or((rest, ""));
         let given = |text: &str| (!text.is_empty()).then(|| decode(text)).transpose();
+        let is_postgres = port == Some(5432);
+        let socket = given(hosts)?.filter(|path| is_postgres && path.starts_with('/'));
         let mut options = Self {
-            hosts: if hosts.is_empty() { Vec::new() } else { Host::list(hosts)? },
+            protocol: Some(if is_postgres { Protocol::Postgres } else { Protocol::MySql }),
+            hosts: if hosts.is_empty() || socket.is_some() {
+                Vec::new()
+            } else {
+                Host::list(hosts)?
+            },
             port,
+            socket,
             user: given(user)?,
             password: password.map(decode).transpose()?,
             database: given(database)?,
@@ -171,6 +196,7 @@ impl ConnectOptions {
                 "ssl-mode" => options.ssl_mode = Some(value.parse()?),
                 "ssl-ca" => options.ssl_ca = Some(decode(value)?.into()),
                 "socket" => options.socket = Some(decode(value)?),
+                _ if is_postgres => options.settings.push(setting.to_owned()),
                 _ => {
                     return Err(Error::usage(
                         "after its ?, the URL takes only ssl-mode, ssl-ca and socket",
@@ -181,7 +207,7 @@ impl ConnectOptions {
         Ok(options)
     }
 
-    pub(super) fn endpoints(&self) -> Vec<(String, u16)> {
+    pub(crate) fn endpoints(&self) -> Vec<(String, u16)> {
         let port = self.port.unwrap_or(3306);
         match self.hosts.is_empty() || self.socket.is_some() {
             true => vec![("127.0.0.1".to_owned(), port)],

@@ -102,6 +102,20 @@ impl Server {
         Ok(Table { name, columns, model: definition.model, keys, foreign_keys })
     }
 
+    pub(crate) fn greatest(&self, table: &TableName, column: &str) -> Result<Option<String>> {
+        if self.holds_rows(table)? == Some(false) {
+            return Ok(None);
+        }
+        let rows = self.query(&format!(
+            "SELECT MAX({}) FROM {}",
+            quote::name(column),
+            quote::table(table)
+        ));
+        let rows =
+            rows.map_err(|fault| fault.during(&format!("find the newest row of {table}")))?;
+        Ok(Some(rows.first(0).to_owned()).filter(|text| !text.is_empty()))
+    }
+
     fn unreadable(&self, name: &TableName, fault: Fault) -> Error {
         let action = format!("read the definition of {name}");
         match self.is_denied(&fault) {

@@ -216,7 +216,12 @@ impl Outline {
         let column = |index: &usize| {
             let declared = &self.types[*index];
             let ty = column_type::parse(declared, dialect, "");
-            Column::new(&draft.columns[*index].name, declared, ty, !draft.key.contains(index))
+            Column::new(
+                &draft.columns[*index].name,
+                declared,
+                ty,
+                !draft.key.contains(index) && !draft.columns[*index].is_required,
+            )
         };
         let columns: Vec<Column> = self.order.iter().map(column).collect();
         let line = |column: &Column| {

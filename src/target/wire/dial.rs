@@ -11,7 +11,7 @@ use mysql::{Conn, DriverError, OptsBuilder, SslOpts};
 
 use super::session::transport_reason;
 use super::{ConnectOptions, Fault, Session, SslMode};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, with_code};
 use crate::progress::{Event, Hooks};
 use crate::target::detect;
 
@@ -194,11 +194,11 @@ impl Dialer {
         let cause = transport_reason(fault);
         let (reason, lasting) = match fault {
             MySqlError(refusal) if matches!(refusal.code, 1045 | 1698) => {
-                (format!("{}; check the user and the password (-u, -p, MYSQL_PWD or the URL)", refusal.message), true)
+                (format!("{}; check the user and the password (-u, -p, MYSQL_PWD or the URL)", with_code(&refusal.message, refusal.code)), true)
             }
             MySqlError(refusal) => {
                 let crowded = matches!(refusal.code, 1040 | 1053 | 1203) || refusal.message.starts_with("Reach ");
-                (Fault::wording(&refusal.message), !crowded)
+                (with_code(&Fault::wording(&refusal.message), refusal.code), !crowded)
             }
             Driver(DriverError::TlsNotSupported) => ("the server does not offer TLS, which was asked for".into(), true),
             Driver(DriverError::CleartextPluginDisabled | DriverError::UnknownAuthPlugin(_)) if cause.contains("clear") => {

@@ -16,7 +16,7 @@ pub(super) mod specimens;
 #[cfg(test)]
 mod tests;
 
-pub use self::address::{ConnectOptions, Host, SslMode};
+pub use self::address::{ConnectOptions, Host, Protocol, SslMode};
 pub(super) use self::dial::Dialer;
 pub(super) use self::server::{Pooled, Server, Wording};
 pub(super) use self::session::{Done, Fault, Row, Rows, Session};

@@ -51,6 +51,7 @@ impl r2d2::ManageConnection for Manager {
 
 pub(crate) type Pooled = r2d2::PooledConnection<Manager>;
 
+#[derive(Clone)]
 pub(crate) struct Server {
     pool: r2d2::Pool<Manager>,
     pub(crate) dialer: Arc<Dialer>,
@@ -113,6 +114,10 @@ impl Server {
         };
         dialer.warn_of_old_tls(&hooks);
         Ok(Self { pool, dialer, info, hooks })
+    }
+
+    pub(crate) fn with_hooks(&self, hooks: Hooks) -> Self {
+        Self { hooks, ..self.clone() }
     }
 
     pub(crate) fn dialect(&self) -> Dialect {

@@ -10,7 +10,7 @@ use mysql::{Conn, DriverError, LocalInfileHandler, Value};
 use mysql_common::proto::codec::error::PacketCodecError;
 
 use super::Dialer;
-use crate::error::Error;
+use crate::error::{Error, with_code};
 use crate::target::detect::{self, ServerInfo};
 
 /// Why a statement got no good answer.
@@ -51,6 +51,15 @@ impl Fault {
         bare.trim().chars().take(600).collect()
     }
 
+    /// As it is displayed, but without the server's code.
+    pub(crate) fn message(&self) -> String {
+        if let Self::Server { message, .. } = self {
+            Self::wording(message)
+        } else {
+            self.to_string()
+        }
+    }
+
     /// Whether the server answered with one of these phrases, in any case.
     pub(crate) fn says(&self, phrases: &[&str]) -> bool {
         let Self::Server { message, .. } = self else { return false };
@@ -73,7 +82,9 @@ impl fmt::Display for Fault {
                 write!(f, "cannot connect to {address}: {reason}")
             }
             Self::Transport(reason) => write!(f, "the connection failed: {reason}"),
-            Self::Server { message, .. } => f.write_str(&Self::wording(message)),
+            Self::Server { message, code, .. } => {
+                f.write_str(&with_code(&Self::wording(message), code))
+            }
         }
     }
 }

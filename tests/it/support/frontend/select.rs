@@ -142,6 +142,15 @@ pub(crate) fn select(
                 vec![vec![Some(rows.len().to_string())]],
             ));
         }
+        [Expr::Call(name, of)] if name == "max" => {
+            let at = column_of(&of[0], table)?;
+            let shown = rows.iter().filter_map(|row| row[at].show(&table.columns[at].ty));
+            let shown = shown.map(|bytes| String::from_utf8(bytes).unwrap());
+            return Ok(Answer::table(
+                "max",
+                vec![vec![shown.max_by_key(|it| (decimal(it), it.clone()))]],
+            ));
+        }
         [Expr::Literal(constant)] => {
             return Ok(Answer::table("1", vec![vec![Some(constant.text())]; rows.len()]));
         }

@@ -1,0 +1,265 @@
+//! Copies tables, or the newer part of a query, from another server.
+
+use std::fmt;
+
+use jiff::tz::AmbiguousOffset;
+
+use super::order::in_order;
+use super::{Original, Part};
+use crate::error::{Error, Result, suggestion};
+use crate::loader::Loader;
+use crate::options::{Clear, Options, Rerun};
+use crate::report::{Failure, Report};
+use crate::rerun::history::{History, Load};
+use crate::schema::{Table, TableName, Type, fold};
+use crate::source::query::Query;
+use crate::target::{self, ConnectOptions, Extract, Floor, Target};
+use crate::value::number::Number;
+use crate::value::{date, spelling::Spelling};
+
+const SINCE_PREFIX: &str = "since_";
+
+/// Tables of another server that are to be copied to tables of the same names.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Tables {
+    /// The source, with its database.
+    pub url: String,
+    /// The source's password, if the URL has none.
+    pub password: Option<String>,
+    /// `*` stands for every table.
+    pub names: Vec<String>,
+    /// Copy only rows that are not older, by this column, than the target's newest.
+    pub since: Option<String>,
+}
+
+impl Tables {
+    /// Whole tables.
+    pub fn new(url: impl Into<String>, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let names = names.into_iter().map(Into::into).collect();
+        Self { url: url.into(), password: None, names, since: None }
+    }
+}
+
+impl fmt::Debug for Tables {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tables")
+            .field("names", &self.names)
+            .field("since", &self.since)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Another load's batches may have committed out of order, and left holes below the greatest value.
+fn may_have_gaps(history: &History) -> bool {
+    let is_since = |load: &&Load| load.name.starts_with(SINCE_PREFIX);
+    let whole = history.loads.values().filter(is_since).filter(|load| load.whole().is_some());
+    let repaired_at = whole.map(|load| load.at).max().unwrap_or(-1);
+    let mut others = history.loads.values().filter(|load| !is_since(load));
+    others.any(|load| load.whole().is_none() && load.at >= repaired_at)
+}
+
+fn list(source: &dyn Target, names: &[String]) -> Result<Vec<Table>> {
+    let catalog = source.catalog();
+    let database = catalog
+        .database()
+        .ok_or_else(|| Error::usage("--tables needs a database in the URL of --from"))?;
+    let mut all: Vec<TableName> = Vec::new();
+    for name in names {
+        let named = match name.as_str() {
+            "*" => {
+                let own =
+                    catalog.tables(database)?.into_iter().filter(|it| !it.starts_with("rowferry_"));
+                own.map(|table| TableName::qualified(database, table)).collect()
+            }
+            name => vec![catalog.qualify(&name.into())?],
+        };
+        for name in named {
+            match all.iter().find(|other| other.table == name.table) {
+                Some(other) if *other != name => {
+                    return Err(Error::usage(format!("{other} and {name} would go to one table")));
+                }
+                Some(_) => {}
+                None => all.push(name),
+            }
+        }
+    }
+    if all.is_empty() {
+        return Err(Error::usage(format!("--tables names no table of {database}")));
+    }
+    all.iter().map(|name| source.describe_any(name)).collect()
+}
+
+impl Loader {
+    /// Copies whole tables, parents first, and returns a report for each. Every table is read and
+    /// checked before any is written.
+    pub fn copy_tables(&self, tables: &Tables, options: &Options) -> Result<Vec<Report>, Failure> {
+        self.reporting_all(options, |reports| {
+            if matches!(options.clear, Clear::Statement { .. })
+                || options.rejects.is_some()
+                || !options.key.is_empty()
+            {
+                return Err(Error::usage(
+                    "--clear, --key and --rejects are for one table; copy that with --query",
+                ));
+            }
+            let source = self.source(&tables.url, tables.password.as_deref())?;
+            let originals = list(&*source, &tables.names)?;
+            let is_akin = source.dialect().is_akin_to(self.dialect());
+            let mut parts = Vec::new();
+            for (index, _) in in_order(&originals, &[]) {
+                let table = originals[index].clone();
+                let name = self.target.catalog().qualify(&TableName::bare(&table.name.table))?;
+                let existing = self.existing(&name)?;
+                let is_generated = |name: &str| {
+                    existing.as_ref().is_some_and(|it| {
+                        it.column_named(name).is_some_and(|at| it.columns[at].generated)
+                    })
+                };
+                let columns = table
+                    .columns
+                    .iter()
+                    .filter(|it| !it.write_only && !is_generated(&it.folded_name));
+                let key = table.keys.first().into_iter().flatten().map(|at| &table.columns[*at]);
+                let since =
+                    tables.since.as_deref().map(|since| column_of(&table, since)).transpose()?;
+                if let Some((own, target)) = since.zip(existing.as_ref()).filter(|_| options.round)
+                {
+                    check_unrounded(&own.ty, &column_of(target, &own.name)?.ty)?;
+                }
+                let extract = Extract {
+                    from: Ok(&table.name),
+                    columns: columns.map(|column| column.name.as_str()).collect(),
+                    order: since
+                        .into_iter()
+                        .chain(key)
+                        .map(|column| column.name.as_str())
+                        .collect(),
+                    floor: since
+                        .map(|column| self.floor(existing.as_ref(), &column.name, options))
+                        .transpose()?
+                        .flatten(),
+                };
+                let mut query = Query::new(&tables.url, source.statement_of(&extract));
+                (query.password, query.round) = (tables.password.clone(), options.round);
+                let part = self.part(name, &query, since.is_some(), options)?;
+                parts.push(Part { original: Some(Original { table, is_akin }), ..part });
+            }
+            self.load_tables(&parts, "create it with --create", reports)
+        })
+    }
+
+    /// Loads those rows of a query that the table lacks, and that are not older, by this column,
+    /// than the table's newest.
+    pub fn copy_since(
+        &self,
+        table: impl Into<TableName>,
+        query: &Query,
+        column: &str,
+        options: &Options,
+    ) -> Result<Report, Failure> {
+        let mut reports = self.reporting_all(options, |reports| {
+            let source = self.source(&query.url, query.password.as_deref())?;
+            let name = self.target.catalog().qualify(&table.into())?;
+            if options.round {
+                return Err(Error::usage("with --query, --since takes no --round, which could put the table's newest value too late"));
+            }
+            let floor = self.floor(self.existing(&name)?.as_ref(), column, options)?;
+            let from = Err(query.sql.trim().trim_end_matches(';'));
+            let sql = source.statement_of(&Extract { from, columns: Vec::new(), order: vec![column], floor });
+            let part = self.part(name, &Query { sql, ..query.clone() }, true, options)?;
+            self.load_tables(&[part], "create it with --create", reports)
+        })?;
+        Ok(reports.remove(0))
+    }
+
+    fn source(&self, url: &str, password: Option<&str>) -> Result<Box<dyn Target>> {
+        let mut options = ConnectOptions::from_url(url)?;
+        options.password = options.password.or(password.map(str::to_owned));
+        options.timeout = self.target.features().timeout;
+        target::connect(options, self.hooks.clone())
+    }
+
+    fn existing(&self, name: &TableName) -> Result<Option<Table>> {
+        self.target.catalog().find(name)?.map(|name| self.target.describe(&name)).transpose()
+    }
+
+    /// Rows go in order and one batch at a time, so a run that is cut short leaves no hole. Those
+    /// that tie with the newest are told apart by the exact comparison.
+    fn part(
+        &self,
+        name: TableName,
+        query: &Query,
+        is_since: bool,
+        options: &Options,
+    ) -> Result<Part> {
+        let (rows, mut options) = (self.fetch(query)?, options.clone());
+        if !is_since {
+            return Ok(Part { name, inputs: vec![rows], options, original: None });
+        } else if options.clear != Clear::Nothing
+            || options.label.is_some()
+            || !matches!(options.rerun, Rerun::Careful | Rerun::OnlyMissing)
+        {
+            return Err(Error::usage(
+                "--since loads what the table lacks, so it takes no --truncate, --clear, --label or other rule for reruns",
+            ));
+        }
+        (options.rerun, options.connections) = (Rerun::OnlyMissing, Some(1));
+        Ok(Part { name, inputs: vec![rows.with_prefix(SINCE_PREFIX)], options, original: None })
+    }
+
+    /// `None` if every row must be read.
+    fn floor(&self, table: Option<&Table>, name: &str, options: &Options) -> Result<Option<Floor>> {
+        let Some(table) = table else { return Ok(None) };
+        let column = column_of(table, name)?;
+        if may_have_gaps(&self.target.history(&table.name, options.state_dir.as_deref())?) {
+            return Ok(None);
+        }
+        let Some(greatest) = self.target.greatest(&table.name, &column.name)? else {
+            return Ok(None);
+        };
+        if !column.ty.is_date() {
+            return Ok(Number::parse(&greatest).is_some().then_some(Floor::Number(greatest)));
+        }
+        let Ok(moment) = date::read(&greatest, &mut Spelling::default()) else { return Ok(None) };
+        // Where the clocks go back, an earlier reading may be a later time.
+        let zone = self.target.features().zone.as_ref();
+        let is_repeated = zone.is_some_and(|it| {
+            matches!(it.to_ambiguous_timestamp(moment.civil).offset(), AmbiguousOffset::Fold { .. })
+        });
+        let margin = jiff::SignedDuration::from_hours(if is_repeated { 2 } else { 0 });
+        Ok(Some(Floor::Moment(moment.civil.saturating_sub(margin))))
+    }
+}
+
+/// Servers order text each in a way of its own, and print floats so.
+fn column_of<'t>(table: &'t Table, name: &str) -> Result<&'t crate::schema::Column> {
+    let Some(column) = table.column_named(&fold(name)).map(|index| &table.columns[index]) else {
+        let nearest = suggestion(name, table.columns.iter().map(|column| column.name.as_str()));
+        return Err(Error::usage(format!(
+            "--since names `{name}`, which {} lacks{nearest}",
+            table.name
+        )));
+    };
+    match column.ty.is_date() || matches!(column.ty, Type::Integer { .. } | Type::Decimal(_)) {
+        true => Ok(column),
+        false => Err(Error::usage(format!(
+            "--since needs an integer, a decimal or a date, which `{name}` of {} is not",
+            table.name
+        ))),
+    }
+}
+
+fn check_unrounded(source: &Type, target: &Type) -> Result<()> {
+    let places = |ty: &Type| match ty {
+        Type::DateTime { precision, .. } => *precision,
+        Type::Decimal(digits) => digits.scale,
+        _ => 0,
+    };
+    match places(source) > places(target) {
+        true => Err(Error::usage(
+            "--round would round the column of --since, and rows just before its newest value would be lost",
+        )),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,181 @@
+//! Empties several tables and loads them anew, in one transaction where the server has that.
+
+use super::order::in_order;
+use super::{Part, Reports};
+use crate::check::InputSet;
+use crate::error::Result;
+use crate::load::Job;
+use crate::loader::Loader;
+use crate::options::{Clear, Options};
+use crate::schema::{Table, TableName};
+use crate::target::{Effect, Joint, Settings};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Scope<'a> {
+    /// Only the parts' tables, and only if that can be all or nothing.
+    Named,
+    /// Also those that their triggers fill, once this has agreed.
+    WithFilled(&'a dyn Fn(&[TableName]) -> Result<()>),
+}
+
+/// The other tables of their database that triggers of these fill, also by way of each other.
+fn filled_by(tables: &[TableName], effects: &[Effect]) -> Vec<TableName> {
+    let mut all = tables.to_vec();
+    while let Some(effect) = effects.iter().find(|it| {
+        it.is_filling()
+            && it.table.database == it.target.database
+            && all.contains(&it.table)
+            && !all.contains(&it.target)
+    }) {
+        all.push(effect.target.clone());
+    }
+    all.split_off(tables.len())
+}
+
+struct Reset<'a> {
+    loader: &'a Loader,
+    parts: &'a [Part],
+    /// Those of the parts, and then those that only triggers fill.
+    tables: Vec<Table>,
+    effects: Vec<Effect>,
+}
+
+impl Loader {
+    /// False if nothing was done, since it could not be all or nothing.
+    pub(super) fn reset(
+        &self,
+        parts: &[Part],
+        tables: &[Table],
+        scope: Scope<'_>,
+        reports: &mut Reports,
+    ) -> Result<bool> {
+        let effects = self.target.effects(tables)?;
+        let mut names: Vec<TableName> = tables.iter().map(|table| table.name.clone()).collect();
+        let mut tables = tables.to_vec();
+        if let Scope::WithFilled(agree) = scope {
+            let filled = filled_by(&names, &effects);
+            agree(&filled)?;
+            tables.extend(
+                filled
+                    .iter()
+                    .map(|name| self.target.describe_any(name))
+                    .collect::<Result<Vec<_>>>()?,
+            );
+            names.extend(filled);
+        }
+        self.target.check_emptying(&names)?;
+        let joint = self.target.joint(&tables, &effects)?;
+        if joint.is_err() && matches!(scope, Scope::Named) {
+            return Ok(false);
+        }
+        let reset = Reset { loader: self, parts, tables, effects };
+        // Only outside a transaction does the server count ids from 1 again.
+        let draws_ids = reset.tables[parts.len()..]
+            .iter()
+            .flat_map(|it| &it.columns)
+            .any(|it| it.auto_increment);
+        let mut warnings = reset.lasting_effects(&names);
+        match joint {
+            Ok(joint) if !draws_ids => {
+                let outcome = reset.run(Some(&*joint), reports).and_then(|()| joint.commit());
+                warnings.extend(outcome.inspect_err(|_| reports.roll_back())?);
+            }
+            Ok(joint) => {
+                let mut trial = Reports { all: reports.all.clone(), ..Reports::default() };
+                if let Err(error) = reset.run(Some(&*joint), &mut trial) {
+                    *reports = trial;
+                    reports.roll_back();
+                    return Err(error);
+                }
+                drop(joint);
+                reset.run(None, reports)?;
+            }
+            Err(why) => {
+                warnings.extend(why.map(|why| {
+                    format!("the tables were not replaced all or nothing, since {why}")
+                }));
+                reset.run(None, reports)?;
+            }
+        }
+        reports
+            .done
+            .last()
+            .into_iter()
+            .for_each(|last| reports.all[*last].warnings.append(&mut warnings));
+        Ok(true)
+    }
+}
+
+impl Reports {
+    fn roll_back(&mut self) {
+        self.done.clear();
+        self.all.iter_mut().for_each(|report| (report.loaded_rows, report.batches) = (0, 0));
+    }
+}
+
+impl Reset<'_> {
+    fn lasting_effects(&self, emptied: &[TableName]) -> Vec<String> {
+        let lasting = self.effects.iter().filter(|it| {
+            it.is_on_insert && emptied.contains(&it.table) && !emptied.contains(&it.target)
+        });
+        lasting
+            .map(|it| {
+                format!("a trigger of {} changes {}, which was not reset", it.table, it.target)
+            })
+            .collect()
+    }
+
+    fn run(&self, joint: Option<&dyn Joint>, reports: &mut Reports) -> Result<()> {
+        let (Loader { target, hooks }, parts) = (self.loader, self.parts);
+        let Some(first) = parts.first() else { return Ok(()) };
+        let options = |index: usize| Options {
+            clear: Clear::Truncate,
+            atomic: false,
+            no_atomic: true,
+            connections: if joint.is_some() { Some(1) } else { first.options.connections },
+            ..parts.get(index).unwrap_or(first).options.clone()
+        };
+        let options: Vec<Options> = (0..self.tables.len()).map(options).collect();
+        let mut opened = Vec::new();
+        for (index, is_early) in in_order(&self.tables, &self.effects) {
+            let (table, options) = (&self.tables[index], &options[index]);
+            let emptied_with = self.tables.iter().map(|table| table.name.clone()).collect();
+            let settings = Settings { options, defers_foreign_keys: is_early, emptied_with };
+            let store = match joint {
+                Some(joint) => joint.open(table, settings),
+                None => target.open(table, settings)?,
+            };
+            let inputs = parts.get(index).map_or(&[][..], |part| &part.inputs);
+            let set = InputSet::new(table.clone(), inputs, options, target.features(), hooks)?;
+            opened.push((index, set, store, is_early));
+        }
+        let mut jobs = Vec::new();
+        for (index, set, store, _) in &opened {
+            let check = |report: &mut _| {
+                Job::check(set, &**store, report)
+                    .and_then(|job| job.foresee(joint.is_none()).map(|()| job))
+            };
+            jobs.push((
+                *index,
+                if *index < parts.len() {
+                    reports.on(*index, check)
+                } else {
+                    Job::check(set, &**store, &mut Default::default())
+                }?,
+            ));
+        }
+        joint.iter().try_for_each(|joint| joint.begin())?;
+        jobs.iter().rev().try_for_each(|(_, job)| job.empty())?;
+        for (index, job) in jobs.iter().filter(|(index, _)| *index < parts.len()) {
+            // Its own rows take the place of those that a trigger has just put in.
+            let name = &self.tables[*index].name;
+            if self.effects.iter().any(|it| it.is_filling() && it.target == *name) {
+                job.empty()?;
+            }
+            reports.on(*index, |report| job.refill(report))?;
+            reports.done.push(*index);
+        }
+        let early = opened.iter().filter(|(.., is_early)| *is_early);
+        early.into_iter().try_for_each(|(_, _, store, _)| store.check_parents())
+    }
+}
