@@ -226,6 +226,9 @@ pub(crate) fn examine(target: &dyn Target, hooks: &Hooks) -> Result<Diagnosis> {
         ("a label sent twice", "INT", Box::new(|doctor, table| doctor.resend(table))),
         ("an atomic replacement", "INT", Box::new(|doctor, table| doctor.replace(table))),
     ];
+    let features = target.features();
+    let mut is_offered = [features.refuses_repeats, features.can_replace].into_iter();
+    checks.retain(|_| is_offered.next() == Some(true));
     for specimen in target.specimens() {
         checks.push((
             specimen.ty,

@@ -10,7 +10,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::shown;
 use crate::schema::fold;
 
-const MAX_CHARS: usize = 64;
+/// PostgreSQL takes one fewer than the others.
+const MAX_CHARS: usize = 63;
 /// What is left beside `_` and six hexadecimal digits.
 const STEM_CHARS: usize = MAX_CHARS - 7;
 

@@ -1,8 +1,12 @@
 //! A target table as the server describes it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use encoding_rs::Encoding;
+use jiff::tz::TimeZone;
+
+use crate::error::Error;
 
 /// A table's name, with or without its database.
 ///
@@ -91,6 +95,20 @@ impl Table {
         self.columns.iter().position(|column| column.folded_name == name)
     }
 
+    /// Fields find their columns in any case, so that must tell the columns apart.
+    pub(crate) fn check_names(&self) -> Result<(), Error> {
+        let mut seen = std::collections::HashSet::new();
+        self.columns.iter().find(|column| !seen.insert(&column.folded_name)).map_or(
+            Ok(()),
+            |twin| {
+                Err(Error::usage(format!(
+                    "{} has two columns called `{}` in different cases; rename one",
+                    self.name, twin.name
+                )))
+            },
+        )
+    }
+
     /// The columns that the fields of a file without a header go to.
     pub(crate) fn positional_columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| !column.generated && !column.invisible)
@@ -121,6 +139,26 @@ pub(crate) struct Column {
     /// It can be written, but not selected.
     pub(crate) write_only: bool,
     pub(crate) replaces: Replaces,
+    /// What its times are in, where they have no offset.
+    pub(crate) zone: Option<TimeZone>,
+    pub(crate) check: Option<CellCheck>,
+}
+
+/// What one kind of server asks of a value's cell, beyond its type. The error reads on from the value.
+#[derive(Clone)]
+pub(crate) struct CellCheck(pub(crate) Arc<Check>);
+type Check = dyn Fn(&str) -> Result<(), String> + Send + Sync;
+
+impl CellCheck {
+    pub(crate) fn new(check: impl Fn(&str) -> Result<(), String> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(check))
+    }
+}
+
+impl fmt::Debug for CellCheck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("CellCheck")
+    }
 }
 
 impl Column {
@@ -139,6 +177,8 @@ impl Column {
             invisible: false,
             write_only: false,
             replaces: Replaces::Never,
+            zone: None,
+            check: None,
         }
     }
 }
@@ -269,6 +309,8 @@ pub(crate) enum Zone {
     Session { last_second: i64 },
     /// Takes an offset.
     Offset,
+    /// The client places it in time, and its cell is in UTC.
+    Instant,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

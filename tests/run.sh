@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs every test. Each server that a test needs is started in a temporary folder, on loopback.
+# Runs every test but those of tests/clickhouse.sh. Each server that a test needs is started in a temporary folder, on loopback.
 # Arguments go to the test harness, so `tests/run.sh reruns` runs the tests of that name.
 set -eu
 cd "$(dirname "$0")/.."
@@ -11,3 +11,5 @@ cargo test --locked -- "$@"
 # Most inputs of the tests are small and go as VALUES, so these run once more in bulk.
 [ $# -gt 0 ] || ROWFERRY_TEST_SEND=bulk cargo test --locked --test it -- \
     values:: faults:: crashes:: doubts:: upserts:: replacing:: --skip two_hundred
+# The scenarios of reruns run once more, on PostgreSQL.
+[ $# -gt 0 ] || ROWFERRY_TEST_SERVER=postgres cargo test --locked --test it -- reruns:: ways_out::

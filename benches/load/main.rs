@@ -1,4 +1,4 @@
-//! Measures rowferry and its peers: `cargo bench --bench load [-- speed|seed|frontend|memory]`.
+//! Measures rowferry and its peers: `cargo bench --bench load [-- speed|postgres|seed|frontend|memory]`.
 
 mod measure;
 mod orders;
@@ -22,8 +22,13 @@ const JDBC_DRIVER: &str = "/usr/share/java/mariadb-java-client.jar";
 fn main() {
     let arguments: Vec<String> =
         std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let parts: [(&str, fn()); 4] =
-        [("speed", speed), ("seed", seed), ("frontend", frontend), ("memory", memory)];
+    let parts: [(&str, fn()); 5] = [
+        ("speed", speed),
+        ("postgres", postgres),
+        ("seed", seed),
+        ("frontend", frontend),
+        ("memory", memory),
+    ];
     for (name, part) in parts {
         if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
             part();
@@ -33,7 +38,7 @@ fn main() {
 
 fn empty_table(db: &Db) {
     db.sql("DROP TABLE IF EXISTS orders, rowferry_labels");
-    db.sql(&format!("CREATE TABLE orders ({}, PRIMARY KEY (id))", orders::COLUMNS));
+    db.create("orders", &format!("{}, PRIMARY KEY (id)", orders::COLUMNS));
 }
 
 /// Loads into an empty table, and makes sure that the rows arrived.
@@ -102,6 +107,18 @@ fn speed() {
     best_of(ROUNDS, &[("rowferry load", "rowferry load small.csv --table orders")], |script| {
         load(&db, script, 100)
     });
+}
+
+fn postgres() {
+    let server = Daemon::postgres_with("true", "-c shared_buffers=1GB");
+    let db = Db::on(server.port, Dialect::PostgreSql, None);
+    orders::write(&db.path("orders.csv"), ROWS);
+    let copy =
+        format!(r#"psql -q {} -c "\copy orders FROM orders.csv CSV HEADER NULL '\N'""#, db.url);
+    let clients = [(r"psql \copy", copy), ("rowferry load", "rowferry load orders.csv".to_owned())];
+    println!("\n{ROWS} rows into PostgreSQL, best of {ROUNDS}");
+    let loads = best_of(ROUNDS, &clients, |script| load(&db, script, ROWS));
+    ratio(r"time against \copy", loads[1].seconds, loads[0].seconds);
 }
 
 /// Each table has ids that the server gives, and references the one before.

@@ -15,7 +15,7 @@ pip install --quiet maturin ruff mypy types-PyMySQL --requirement examples/pytes
 
 ruff format --check --no-cache .
 ruff check --no-cache .
-mypy --cache-dir "$work/mypy" examples/pytest/conftest.py
+mypy --cache-dir "$work/mypy" examples/pytest/conftest.py tests/it/support/*.py
 maturin build --quiet --profile "${PROFILE:-release}" --out "$work/wheels"
 pip install --quiet "$work"/wheels/*.whl
 

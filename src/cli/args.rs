@@ -28,7 +28,7 @@ Exit status:
   4    a rerun needs a decision
   130  interrupted; the same command resumes";
 
-/// Load files into Apache Doris, StarRocks and MySQL through the SQL port:
+/// Load files into Apache Doris, StarRocks, MySQL, PostgreSQL and ClickHouse through the SQL port:
 /// exactly once, checked first, with no silent change to a value.
 #[derive(Parser)]
 #[command(name = "rowferry", version, after_help = EXAMPLES, disable_help_flag = true, max_term_width = 100)]
@@ -149,7 +149,7 @@ pub(super) enum Command {
     Ddl {
         #[command(flatten)]
         files: Files,
-        /// Write for this server, without connecting: doris, starrocks, mysql or mariadb
+        /// Write for this server, without connecting: doris, starrocks, mysql, mariadb, postgres or clickhouse
         #[arg(long)]
         dialect: Option<Dialect>,
         /// The columns of the primary or unique key

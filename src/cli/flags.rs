@@ -194,7 +194,7 @@ pub(super) struct Writing {
     /// Remove the old rows first, then load in batches; a failure leaves the table incomplete
     #[arg(long, conflicts_with = "atomic")]
     pub(super) no_atomic: bool,
-    /// What MySQL does with a row whose key is there already
+    /// What MySQL or PostgreSQL does with a row whose key is there already
     #[arg(long, value_name = "WHAT", default_value = "error")]
     pub(super) on_duplicate: OnDuplicate,
 }
@@ -256,7 +256,7 @@ pub(super) struct Common {
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
 pub(super) struct Connection {
-    /// mysql://, doris:// or starrocks://USER:PASSWORD@HOST:PORT,.../DB [default: $ROWFERRY_URL]
+    /// mysql://, doris://, starrocks://, postgres:// or clickhouse://USER:PASSWORD@HOST:PORT,.../DB [default: $ROWFERRY_URL]
     #[arg(long)]
     pub(super) url: Option<String>,
     /// The host, or several with commas [default: 127.0.0.1]

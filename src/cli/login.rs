@@ -4,7 +4,7 @@
 use std::env;
 
 use anyhow::{Context, Result};
-use rowferry::{ConnectOptions, Error, Host};
+use rowferry::{ConnectOptions, Error, Host, Protocol};
 
 use super::flags::Connection;
 use super::option_file;
@@ -88,6 +88,11 @@ pub(super) fn resolve(flags: &Connection, job: Option<ConnectOptions>) -> Result
             options.port = options.port.or(Some(QUERY_PORT));
         }
         None => options = from_environment.into_iter().fold(options, merge),
+    }
+    // A password for MySQL is not shown to PostgreSQL.
+    if options.protocol == Some(Protocol::Postgres) {
+        options.password = options.password.or_else(|| variable("PGPASSWORD"));
+        return Ok(options);
     }
     options.password = options.password.or_else(|| variable("MYSQL_PWD"));
     let default_file = || {

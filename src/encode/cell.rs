@@ -116,7 +116,13 @@ impl<'a> Encoder<'a> {
         {
             self.value(&column.ty, Field::new(&digits, Kind::Exact), out).map(|()| CellKind::Value)
         } else if !self.is_null(field) {
-            self.value(&column.ty, field, out).map(|()| CellKind::Value)
+            let start = out.len();
+            self.value(&column.ty, field, out)?;
+            column
+                .check
+                .as_ref()
+                .map_or(Ok(()), |check| (check.0)(&out[start..]))
+                .map(|()| CellKind::Value)
         } else if column.auto_increment {
             Ok(CellKind::Generated)
         } else if column.nullable {

@@ -35,6 +35,14 @@ pub(crate) enum Term<'a> {
 }
 
 impl Term<'_> {
+    /// Whether the term at this index stands beside `+`, `-`, `*` or `/`.
+    pub(crate) fn is_operand(terms: &[Self], at: usize) -> bool {
+        let is_solid = |term: &&Self| !matches!(term, Self::Sql(sql) if sql.trim().is_empty());
+        let neighbours =
+            [terms[..at].iter().rfind(is_solid), terms[at + 1..].iter().find(is_solid)];
+        neighbours.iter().any(|term| matches!(term, Some(Self::Sql("+" | "-" | "*" | "/"))))
+    }
+
     /// A letter, a length, a colon and the text, so that no field can pass for SQL.
     pub(super) fn write(self, out: &mut String) {
         let (letter, text) = match self {

@@ -103,7 +103,21 @@ impl Encoder<'_> {
         moment.civil =
             date::shift(moment.civil, self.rounding(moment.civil.subsec_nanosecond(), precision)?)?;
         let (civil, suffix) = match (zone, moment.offset) {
-            (Zone::Offset, Some(offset)) => {
+            (Zone::Instant, None) => {
+                let own = self.column.zone.as_ref().filter(|_| !self.rules.is_zone_asked);
+                let zone = own.or(self.rules.zone.as_ref()).ok_or(
+                    "has no offset, and the server does not name its zone; pass --timezone",
+                )?;
+                (
+                    Moment::in_zone(
+                        moment.civil,
+                        sole_offset(zone, moment.civil)?,
+                        &TimeZone::UTC,
+                    )?,
+                    "+00:00",
+                )
+            }
+            (Zone::Offset | Zone::Instant, Some(offset)) => {
                 (Moment::in_zone(moment.civil, offset, &TimeZone::UTC)?, "+00:00")
             }
             (Zone::Session { last_second }, _) => (self.in_session_zone(moment, last_second)?, ""),

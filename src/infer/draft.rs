@@ -81,7 +81,7 @@ impl Draft {
             let told = (is_akin && !is_odd && is_spelt_plainly).then(|| own.declared.clone());
             column.told = column.told.take().or(told);
             column.declared = match &own.ty {
-                Type::Text(text) => Some(Declared::Text {
+                Type::Text(text) if !own.declared.starts_with("inet") => Some(Declared::Text {
                     chars: Some(text.max).filter(|max| *max < u32::MAX.into() || is_akin),
                 }),
                 Type::Json { .. } => Some(Declared::Json),

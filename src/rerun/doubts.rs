@@ -9,6 +9,7 @@
 //! | Nothing, and it may still know the label | None there | Send it again |
 //! | Nothing, and it may have forgotten | No equal row at all | Send it again |
 //! | Anything but "not committed" | All there, in a load that expects no equal rows | Loaded |
+//! | Nothing, and a part of it may be stored | Some there, in such a load | Send the others |
 //! | Otherwise | | Stop |
 
 use std::collections::BTreeMap;
@@ -109,6 +110,12 @@ impl Doubt {
             LabelEvidence::Held if is_assumed && self.is_whole => Resolution::Loaded,
             LabelEvidence::Held => Resolution::Retry(stop(Cause::InDoubt)),
             _ if sends_missing => Resolution::Resend,
+            LabelEvidence::Partial if has_no_equal => Resolution::Resend,
+            LabelEvidence::Partial
+                if comparison.proves_absence && shows_presence && !expects_equal_rows =>
+            {
+                Resolution::Resend
+            }
             LabelEvidence::Recent if !is_some_there => Resolution::Resend,
             LabelEvidence::Stale if has_no_equal => Resolution::Resend,
             _ if is_assumed && self.is_whole => Resolution::Loaded,

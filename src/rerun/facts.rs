@@ -83,6 +83,8 @@ pub(crate) enum LabelEvidence {
     Stale,
     /// The server refuses the label, and does not say whether its holder has committed.
     Held,
+    /// It has ended, and any part of its rows may have been stored.
+    Partial,
     /// Committed, perhaps without being readable. `is_recent` if waiting may still change that.
     Committed { is_recent: bool },
 }

@@ -159,7 +159,14 @@ impl<'a> Situation<'a> {
             voids: facts.voids().then(|| facts.new_stamp()),
             leaves_out_present: match facts.rerun() {
                 Rerun::OnlyMissing | Rerun::AssumeLoaded => true,
-                Rerun::Careful => policy.upserts,
+                Rerun::Careful => {
+                    policy.upserts
+                        || (!policy.has_label
+                            && self
+                                .doubts
+                                .iter()
+                                .any(|it| facts.evidence_on(&it.label) == LabelEvidence::Partial))
+                }
                 Rerun::Again | Rerun::NoCompare => false,
             },
             ..Plan::default()

@@ -36,7 +36,8 @@ fn check_consent(
     database: &str,
     is_emptied: impl Fn(&str) -> bool,
 ) -> Result<()> {
-    if is_disposable(database) {
+    let title = catalog.title().unwrap_or(database);
+    if is_disposable(title) {
         return Ok(());
     }
     let mut at_risk = Vec::new();
@@ -48,7 +49,7 @@ fn check_consent(
     match at_risk.is_empty() {
         true => Ok(()),
         false => Err(Error::usage(format!(
-            "seeding empties tables, and the name {database} does not mark a test database. These hold rows: {}. Pass --yes to empty them",
+            "seeding empties tables, and the name {title} does not mark a test database. These hold rows: {}. Pass --yes to empty them",
             at_risk.join(", ")
         ))),
     }
@@ -67,7 +68,7 @@ pub(crate) fn seed(
         .database()
         .ok_or_else(|| Error::usage("seed needs a database; name it in the URL or with -D"))?;
     let (mut fixtures, schema) =
-        (folder::fixtures(folder)?, Schema::read(folder, target.features().schema_file)?);
+        (folder::fixtures(folder)?, Schema::read(folder, target.features())?);
     // These come before the schema, which may drop tables.
     schema.iter().try_for_each(|schema| schema.check_confined(database, catalog))?;
     let existing = catalog.tables(database)?;
@@ -90,6 +91,8 @@ pub(crate) fn seed(
         let emptied: Vec<_> = emptied.map(|table| TableName::qualified(database, table)).collect();
         target.check_emptying(&emptied)?;
     }
+    let is_kept = |table: &str| existing.iter().any(|it| it == table) && !is_seeded(table);
+    schema.iter().try_for_each(|schema| schema.check_inserts(database, catalog, is_kept))?;
     schema.iter().try_for_each(|schema| catalog.run_schema(&schema.path, &schema.statements))?;
     let existing = catalog.tables(database)?;
     fixtures.retain(|name, fixture| fixture.is_data || existing.contains(name));

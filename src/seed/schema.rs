@@ -4,10 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
+use crate::schema::TableName;
 use crate::source::folder::unreadable;
+use crate::sql::changes::changed;
 use crate::sql::lexer::{self, Class, Token};
 use crate::sql::script;
-use crate::target::Catalog;
+use crate::target::{Catalog, Features};
 
 pub(super) struct Schema {
     pub(super) path: PathBuf,
@@ -66,11 +68,13 @@ fn qualifiers(tokens: &[Token<'_>]) -> Vec<String> {
 }
 
 impl Schema {
-    pub(super) fn read(folder: &Path, preferred: &str) -> Result<Option<Self>> {
-        let mut paths = [preferred, "schema.sql"].map(|name| folder.join(name)).into_iter();
+    pub(super) fn read(folder: &Path, features: &Features) -> Result<Option<Self>> {
+        let mut paths =
+            [features.schema_file, "schema.sql"].map(|name| folder.join(name)).into_iter();
         let Some(path) = paths.find(|path| path.exists()) else { return Ok(None) };
         let text = fs::read_to_string(&path).map_err(|cause| unreadable(&path, cause))?;
-        let statements = script::client_statements(text.trim_start_matches('\u{feff}'));
+        let statements =
+            script::client_statements(text.trim_start_matches('\u{feff}'), features.syntax);
         Ok(Some(Self { path, statements }))
     }
 
@@ -95,6 +99,38 @@ impl Schema {
                             .any(|it| it.is_any(&alters) || it.is_any(&["update", "overwrite"]))
                         && tokens.iter().any(|it| it.value() == table))
             })
+    }
+
+    /// Fails if an INSERT would add its rows a second time. `is_kept` says of a table that it is
+    /// there, and will not be emptied later.
+    pub(super) fn check_inserts(
+        &self,
+        database: &str,
+        catalog: &dyn Catalog,
+        is_kept: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        for (line, sql) in &self.statements {
+            let tokens = running(sql);
+            let is_guarded =
+                tokens.iter().any(|it| it.is_any(&["ignore", "duplicate", "conflict", "exists"]));
+            if is_guarded || !tokens.first().is_some_and(|verb| verb.is("insert")) {
+                continue;
+            }
+            for (name, _) in
+                changed(&tokens, &TableName::qualified(database, "")).into_iter().take(1)
+            {
+                if is_kept(&name.table)
+                    && !self.may_empty(&name.table)
+                    && catalog.holds_rows(&name)? == Some(true)
+                {
+                    let reason = format!(
+                        "would add its rows to those that {name} has; move them to a file of that table, or DELETE first"
+                    );
+                    return Err(Error::input(format!("{}:{line}", self.path.display()), reason));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Fails if any statement could change another database.

@@ -150,9 +150,19 @@ fn write_json(value: &Value, depth: usize, out: &mut String) -> Result<(), &'sta
             (['{', '}'], entries.iter().map(|(key, it)| (Some(&**key), &**it)).collect())
         }
         Value::Bytes(_) => return Err("has bytes inside a list or a map"),
-        Value::Null => return Ok(out.push_str("null")),
-        Value::Scalar(text, true) if json::validate(text).is_ok() => return Ok(out.push_str(text)),
-        Value::Scalar(text, _) => return Ok(out.push_str(&json::string(text))),
+        Value::Null | Value::Scalar(..) => {
+            *out += &match value {
+                Value::Scalar(text, true)
+                    if matches!(&**text, "True" | "TRUE" | "False" | "FALSE") =>
+                {
+                    text.to_lowercase()
+                }
+                Value::Scalar(text, true) if json::validate(text).is_ok() => text.clone(),
+                Value::Scalar(text, _) => json::string(text),
+                _ => "null".into(),
+            };
+            return Ok(());
+        }
     };
     out.push(brackets[0]);
     for (index, (key, member)) in members.into_iter().enumerate() {

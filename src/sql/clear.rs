@@ -19,7 +19,7 @@ pub(crate) fn check_aim(
             [.., database, dot] if dot.is(".") => database.value(),
             _ => default_database.unwrap_or_default().to_owned(),
         };
-        matches!(tokens[at].class, Class::Word | Class::Name)
+        matches!(tokens[at].class, Class::Word | Class::Name | Class::Text)
             && tokens[at].value().eq_ignore_ascii_case(&table.table)
             && database.eq_ignore_ascii_case(table.database())
     };

@@ -70,12 +70,12 @@ pub(crate) fn unescape(byte: u8) -> u8 {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Syntax {
     /// Backslash escapes and `#` comments.
     Backslashes,
-    /// No backslash escapes, no `#` comments, and `$$` quotes.
-    #[cfg(feature = "postgres")]
+    /// No backslash escapes, no `#` comments, and `$tag$` quotes.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     Standard,
 }
 
@@ -89,6 +89,11 @@ fn quoted_len(text: &[u8], backslashes: bool) -> Option<usize> {
             _ => at += 1,
         }
     }
+}
+
+fn dollar_tag(text: &str) -> Option<&str> {
+    let tag = &text[..text[1..].find('$')? + 2];
+    tag.chars().all(|c| c.is_alphabetic() || c == '_' || c == '$').then_some(tag)
 }
 
 pub(crate) fn tokens(sql: &str) -> Vec<Token<'_>> {
@@ -113,7 +118,9 @@ pub(crate) fn tokens_in(mut rest: &str, syntax: Syntax) -> Vec<Token<'_>> {
         let (class, len) = match first {
             '`' => closed(Class::Name, quoted_len(rest.as_bytes(), false)),
             '\'' | '"' => closed(Class::Text, quoted_len(rest.as_bytes(), backslashes)),
-            '$' if !backslashes && rest.starts_with("$$") => until(Class::Text, "$$"),
+            '$' if !backslashes && let Some(tag) = dollar_tag(rest) => {
+                closed(Class::Text, rest[tag.len()..].find(tag).map(|at| at + 2 * tag.len()))
+            }
             '/' if rest.starts_with("/*") => until(Class::Comment, "*/"),
             _ if dashes || (backslashes && first == '#') => run(Class::Comment, &|c| c != '\n'),
             _ if first.is_whitespace() => run(Class::Space, &char::is_whitespace),

@@ -25,19 +25,26 @@ pub(crate) fn statements(script: &str, syntax: Syntax) -> Vec<(usize, String)> {
 }
 
 /// As `statements`, for a file that may change what ends one with the `mysql` client's DELIMITER.
-pub(crate) fn client_statements(script: &str) -> Vec<(usize, String)> {
+/// The guards that pg_dump writes for psql are left out.
+pub(crate) fn client_statements(script: &str, syntax: Syntax) -> Vec<(usize, String)> {
     let (mut all, mut delimiter, mut line) = (Vec::new(), ";", 1);
     // Where the text not yet taken starts, and the statement at hand: its line, start and end.
     let (mut taken, mut start, mut current) = (0, 0, None::<(usize, usize, usize)>);
     let mut finish = |current: Option<(usize, usize, usize)>| {
         all.extend(current.map(|(line, start, end)| (line, script[start..end].to_owned())));
     };
-    for token in lexer::tokens(script) {
+    for token in lexer::tokens_in(script, syntax) {
         let end = start + token.text.len();
         let mut from = start.max(taken);
         if from == start && current.is_none() && token.is("delimiter") {
             let rest = script[end..].lines().next().unwrap_or_default();
             (delimiter, taken) = (rest.split_whitespace().next().unwrap_or(";"), end + rest.len());
+            from = end;
+        }
+        if current.is_none()
+            && [r"\restrict ", r"\unrestrict "].iter().any(|it| script[start..].starts_with(it))
+        {
+            taken = start + script[start..].lines().next().unwrap_or_default().len();
             from = end;
         }
         let is_bare = matches!(token.class, Class::Word | Class::Symbol);

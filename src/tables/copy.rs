@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use jiff::tz::AmbiguousOffset;
-
 use super::order::in_order;
 use super::{Original, Part};
 use crate::error::{Error, Result, suggestion};
@@ -222,13 +220,20 @@ impl Loader {
             return Ok(Number::parse(&greatest).is_some().then_some(Floor::Number(greatest)));
         }
         let Ok(moment) = date::read(&greatest, &mut Spelling::default()) else { return Ok(None) };
-        // Where the clocks go back, an earlier reading may be a later time.
-        let zone = self.target.features().zone.as_ref();
-        let is_repeated = zone.is_some_and(|it| {
-            matches!(it.to_ambiguous_timestamp(moment.civil).offset(), AmbiguousOffset::Fold { .. })
-        });
-        let margin = jiff::SignedDuration::from_hours(if is_repeated { 2 } else { 0 });
-        Ok(Some(Floor::Moment(moment.civil.saturating_sub(margin))))
+        let features = self.target.features();
+        let civil = match (moment.offset, &features.zone) {
+            (Some(offset), Some(zone)) => {
+                date::Moment::in_zone(moment.civil, offset, zone).unwrap_or(moment.civil)
+            }
+            (Some(_), None) => return Ok(None),
+            (None, _) => moment.civil,
+        };
+        // Where the clocks change, an earlier reading may be a later time.
+        let zone = features.asked_zone.as_ref().or(features.zone.as_ref());
+        let changes =
+            zone.is_some_and(|it| it.following(jiff::Timestamp::UNIX_EPOCH).next().is_some());
+        let margin = jiff::SignedDuration::from_hours(if changes { 3 } else { 0 });
+        Ok(Some(Floor::Moment(civil.saturating_sub(margin))))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::options::{Clear, Options};
 use crate::report::Report;
 use crate::schema::{Table, TableName};
 use crate::source::Input;
-use crate::target::Settings;
+use crate::target::{Effect, Settings};
 
 /// One table of the command, with what goes into it.
 pub(crate) struct Part {
@@ -37,6 +37,18 @@ impl Part {
     pub(crate) fn report(&self) -> Report {
         Report::new(&self.name, &self.inputs, &self.options)
     }
+}
+
+/// A copy's rows have had their triggers run at the source. So a table that one changes in any way
+/// is loaded after the trigger's own, as if it were filled by it.
+fn overruled(effects: Vec<Effect>) -> Vec<Effect> {
+    effects
+        .into_iter()
+        .map(|it| Effect {
+            adds_rows: it.adds_rows || (it.is_on_insert && it.table != it.target),
+            ..it
+        })
+        .collect()
 }
 
 fn timed<T>(report: &mut Report, work: impl FnOnce(&mut Report) -> Result<T>) -> Result<T> {
@@ -116,13 +128,10 @@ impl Loader {
     fn load_tables(&self, parts: &[Part], advice: &str, reports: &mut Reports) -> Result<()> {
         let tables = self.prepare(parts, parts.len() == 1, advice, reports)?;
         let replaces = |part: &Part| part.options.clear == Clear::Truncate;
-        if parts.len() > 1
-            && parts.iter().all(replaces)
-            && self.reset(parts, &tables, Scope::Named, reports)?
-        {
+        if parts.iter().all(replaces) && self.reset(parts, &tables, Scope::Named, reports)? {
             return Ok(());
         }
-        let (mut unchecked, effects) = (Vec::new(), self.target.effects(&tables)?);
+        let (mut unchecked, effects) = (Vec::new(), overruled(self.target.effects(&tables)?));
         for (index, is_early) in order::in_order(&tables, &effects) {
             let (Part { inputs, options, .. }, table) = (&parts[index], &tables[index]);
             let defers_foreign_keys = is_early && !replaces(&parts[index]);

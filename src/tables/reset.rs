@@ -49,7 +49,9 @@ impl Loader {
         scope: Scope<'_>,
         reports: &mut Reports,
     ) -> Result<bool> {
+        let is_named = matches!(scope, Scope::Named);
         let effects = self.target.effects(tables)?;
+        let effects = if is_named { super::overruled(effects) } else { effects };
         let mut names: Vec<TableName> = tables.iter().map(|table| table.name.clone()).collect();
         let mut tables = tables.to_vec();
         if let Scope::WithFilled(agree) = scope {
@@ -63,9 +65,12 @@ impl Loader {
             );
             names.extend(filled);
         }
-        self.target.check_emptying(&names)?;
+        match self.target.check_emptying(&names) {
+            Err(_) if is_named => return Ok(false),
+            checked => checked?,
+        }
         let joint = self.target.joint(&tables, &effects)?;
-        if joint.is_err() && matches!(scope, Scope::Named) {
+        if joint.is_err() && is_named {
             return Ok(false);
         }
         let reset = Reset { loader: self, parts, tables, effects };
@@ -76,25 +81,26 @@ impl Loader {
             .any(|it| it.auto_increment);
         let mut warnings = reset.lasting_effects(&names);
         match joint {
-            Ok(joint) if !draws_ids => {
-                let outcome = reset.run(Some(&*joint), reports).and_then(|()| joint.commit());
+            Ok(joint) if !draws_ids || joint.restarts_ids() => {
+                let outcome =
+                    reset.run(Some(&*joint), false, reports).and_then(|()| joint.commit());
                 warnings.extend(outcome.inspect_err(|_| reports.roll_back())?);
             }
             Ok(joint) => {
                 let mut trial = Reports { all: reports.all.clone(), ..Reports::default() };
-                if let Err(error) = reset.run(Some(&*joint), &mut trial) {
+                if let Err(error) = reset.run(Some(&*joint), true, &mut trial) {
                     *reports = trial;
                     reports.roll_back();
                     return Err(error);
                 }
                 drop(joint);
-                reset.run(None, reports)?;
+                reset.run(None, false, reports)?;
             }
             Err(why) => {
                 warnings.extend(why.map(|why| {
                     format!("the tables were not replaced all or nothing, since {why}")
                 }));
-                reset.run(None, reports)?;
+                reset.run(None, false, reports)?;
             }
         }
         reports
@@ -115,17 +121,32 @@ impl Reports {
 
 impl Reset<'_> {
     fn lasting_effects(&self, emptied: &[TableName]) -> Vec<String> {
-        let lasting = self.effects.iter().filter(|it| {
-            it.is_on_insert && emptied.contains(&it.table) && !emptied.contains(&it.target)
+        let order = in_order(&self.tables, &self.effects);
+        let turn = |name: &TableName| {
+            order.iter().position(|(index, _)| self.tables[*index].name == *name)
+        };
+        let on_insert =
+            self.effects.iter().filter(|it| it.is_on_insert && emptied.contains(&it.table));
+        let changes = on_insert.filter_map(|Effect { table, target, .. }| match turn(target) {
+            None => Some(format!("a trigger of {table} changes {target}, which was not reset")),
+            earlier if earlier < turn(table) => {
+                Some(format!("a trigger of {table} has changed {target} after it was loaded"))
+            }
+            _ => None,
         });
-        lasting
-            .map(|it| {
-                format!("a trigger of {} changes {}, which was not reset", it.table, it.target)
-            })
+        let drawing =
+            self.tables.iter().filter(|table| table.columns.iter().any(|it| it.draws_numbers));
+        changes
+            .chain(
+                drawing.map(|it| {
+                    format!("{} has a sequence as a default, which was not reset", it.name)
+                }),
+            )
             .collect()
     }
 
-    fn run(&self, joint: Option<&dyn Joint>, reports: &mut Reports) -> Result<()> {
+    /// A trial's triggers draw other ids than the real run's will, so references to them go unchecked.
+    fn run(&self, joint: Option<&dyn Joint>, is_trial: bool, reports: &mut Reports) -> Result<()> {
         let (Loader { target, hooks }, parts) = (self.loader, self.parts);
         let Some(first) = parts.first() else { return Ok(()) };
         let options = |index: usize| Options {
@@ -140,14 +161,17 @@ impl Reset<'_> {
         for (index, is_early) in in_order(&self.tables, &self.effects) {
             let (table, options) = (&self.tables[index], &options[index]);
             let emptied_with = self.tables.iter().map(|table| table.name.clone()).collect();
-            let settings = Settings { options, defers_foreign_keys: is_early, emptied_with };
+            let is_unchecked =
+                is_trial && self.tables[parts.len()..].iter().any(|it| table.references(&it.name));
+            let settings =
+                Settings { options, defers_foreign_keys: is_early || is_unchecked, emptied_with };
             let store = match joint {
                 Some(joint) => joint.open(table, settings),
                 None => target.open(table, settings)?,
             };
             let inputs = parts.get(index).map_or(&[][..], |part| &part.inputs);
             let set = InputSet::new(table.clone(), inputs, options, target.features(), hooks)?;
-            opened.push((index, set, store, is_early));
+            opened.push((index, set, store, is_early && !is_unchecked));
         }
         let mut jobs = Vec::new();
         for (index, set, store, _) in &opened {
@@ -172,7 +196,13 @@ impl Reset<'_> {
             if self.effects.iter().any(|it| it.is_filling() && it.target == *name) {
                 job.empty()?;
             }
-            reports.on(*index, |report| job.refill(report))?;
+            reports.on(*index, |report| {
+                let warning =
+                    "the tables were emptied, and stay incomplete until this command succeeds";
+                job.refill(report).inspect_err(|_| {
+                    report.warnings.extend(joint.is_none().then(|| warning.into()))
+                })
+            })?;
             reports.done.push(*index);
         }
         let early = opened.iter().filter(|(.., is_early)| *is_early);

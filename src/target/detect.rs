@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 
 use super::wire::session::{ask, query};
 use super::wire::{Dialer, Fault, Wording, quote};
-use super::{Dialect, mysql, warehouse};
+use super::{Dialect, Protocol, clickhouse, mysql, warehouse};
 
 #[derive(Clone, Debug)]
 pub(crate) struct ServerInfo {
@@ -72,6 +72,9 @@ fn too_old(dialect: Dialect, comment: &str) -> Option<String> {
 }
 
 pub(super) fn prepare(conn: &mut Conn, dialer: &Dialer) -> Result<ServerInfo, Fault> {
+    if dialer.options.protocol == Some(Protocol::ClickHouse) {
+        return clickhouse::prepare(conn, dialer);
+    }
     let about = query(
         conn,
         "SELECT @@version, @@version_comment, @@max_allowed_packet, @@time_zone, @@system_time_zone",

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use crate::error::Error;
 
-/// A kind of server. It is detected on connecting, never taken from the URL.
+/// A kind of server. Those that speak as MySQL does are told apart on connecting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Dialect {
@@ -17,6 +17,10 @@ pub enum Dialect {
     MySql,
     /// MariaDB.
     MariaDb,
+    /// PostgreSQL or Greenplum.
+    PostgreSql,
+    /// ClickHouse.
+    ClickHouse,
 }
 
 impl Dialect {
@@ -37,6 +41,8 @@ impl fmt::Display for Dialect {
             Self::StarRocks => "StarRocks",
             Self::MySql => "MySQL",
             Self::MariaDb => "MariaDB",
+            Self::PostgreSql => "PostgreSQL",
+            Self::ClickHouse => "ClickHouse",
         })
     }
 }
@@ -45,9 +51,26 @@ impl FromStr for Dialect {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        [Self::Doris, Self::StarRocks, Self::MySql, Self::MariaDb]
-            .into_iter()
-            .find(|dialect| dialect.to_string().eq_ignore_ascii_case(name))
-            .ok_or_else(|| Error::usage("the dialects are doris, starrocks, mysql and mariadb"))
+        [
+            Self::Doris,
+            Self::StarRocks,
+            Self::MySql,
+            Self::MariaDb,
+            Self::PostgreSql,
+            Self::ClickHouse,
+        ]
+        .into_iter()
+        .find(|dialect| {
+            dialect.to_string().eq_ignore_ascii_case(if name == "postgres" {
+                "postgresql"
+            } else {
+                name
+            })
+        })
+        .ok_or_else(|| {
+            Error::usage(
+                "the dialects are doris, starrocks, mysql, mariadb, postgres and clickhouse",
+            )
+        })
     }
 }

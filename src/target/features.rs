@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 
 use crate::record::MAX_JSON_DEPTH;
+use crate::sql::lexer::Syntax;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Features {
@@ -16,6 +17,10 @@ pub(crate) struct Features {
     pub(crate) statement_remedy: &'static str,
     /// A removal and a load can be one transaction, which takes its batches one at a time.
     pub(crate) has_transactions: bool,
+    /// The server refuses a label that has been committed.
+    pub(crate) refuses_repeats: bool,
+    /// Rows can be replaced all or nothing.
+    pub(crate) can_replace: bool,
     /// Unequal text may be one key.
     pub(crate) has_collations: bool,
     /// Generated ids follow the order in which rows arrive, and users rely on that.
@@ -32,6 +37,7 @@ pub(crate) struct Features {
     pub(crate) timeout: Duration,
     /// The schema file that `seed` prefers to `schema.sql`.
     pub(crate) schema_file: &'static str,
+    pub(crate) syntax: Syntax,
 }
 
 /// The limits on batches.

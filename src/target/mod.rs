@@ -3,13 +3,18 @@
 //! A new kind of server is a folder that implements [`Target`] and [`Store`], and a line in
 //! [`connect`].
 
+mod clickhouse;
 mod detect;
 mod dialect;
 mod extract;
 mod features;
+mod journal;
+mod ledger;
 mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod select;
+mod types;
 mod warehouse;
 mod wire;
 
@@ -38,18 +43,37 @@ use crate::source::Input;
 use crate::source::query::{self, Query};
 
 pub(crate) fn connect(options: ConnectOptions, hooks: Hooks) -> Result<Box<dyn Target>> {
+    if options.protocol == Some(Protocol::Postgres) {
+        #[cfg(feature = "postgres")]
+        return Ok(Box::new(postgres::Postgres::connect(options, hooks)?));
+        #[cfg(not(feature = "postgres"))]
+        return Err(lacks_postgres());
+    }
     let server = wire::Server::connect(options, hooks)?;
-    Ok(match server.dialect().is_warehouse() {
-        true => Box::new(warehouse::Warehouse::new(server)),
-        false => Box::new(mysql::MySql::new(server)),
+    Ok(match server.dialect() {
+        Dialect::Doris | Dialect::StarRocks => Box::new(warehouse::Warehouse::new(server)),
+        Dialect::ClickHouse => Box::new(clickhouse::ClickHouse::new(server)),
+        _ => Box::new(mysql::MySql::new(server)),
     })
+}
+
+#[cfg(not(feature = "postgres"))]
+fn lacks_postgres() -> Error {
+    Error::usage("this build lacks the `postgres` feature")
 }
 
 /// As [`Target::design`], without a server.
 pub(crate) fn design(dialect: Dialect, name: &TableName, draft: &Draft) -> Result<Design> {
-    match dialect.is_warehouse() {
-        true => warehouse::ddl::design(dialect, name, draft, &[Some(1)]),
-        false => mysql::ddl::design(dialect, name, draft),
+    match dialect {
+        Dialect::Doris | Dialect::StarRocks => {
+            warehouse::ddl::design(dialect, name, draft, &[Some(1)])
+        }
+        Dialect::MySql | Dialect::MariaDb => mysql::ddl::design(dialect, name, draft),
+        Dialect::ClickHouse => clickhouse::types::design(name, draft),
+        #[cfg(feature = "postgres")]
+        Dialect::PostgreSql => postgres::types::design(name, draft),
+        #[cfg(not(feature = "postgres"))]
+        Dialect::PostgreSql => Err(lacks_postgres()),
     }
 }
 
@@ -60,7 +84,10 @@ pub(crate) fn fetch(query: &Query, target: &Features, hooks: &Hooks) -> Result<I
         #[cfg(feature = "postgres")]
         true => postgres::fetch::fetch(query, target.timeout, target.zone.as_ref(), spool),
         #[cfg(not(feature = "postgres"))]
-        true => Err(Error::usage("this build lacks the `postgres` feature")),
+        true => Err(lacks_postgres()),
+        false if query.url.starts_with("clickhouse") => Err(Error::usage(
+            "ClickHouse cannot be the source of a copy; have it write Parquet, and load that",
+        )),
         false => wire::fetch::fetch(query, target, spool),
     })
 }
@@ -82,6 +109,10 @@ pub(crate) struct Design {
 pub(crate) trait Catalog {
     /// The database of tables that name none.
     fn database(&self) -> Option<&str>;
+    /// What people call the place of those tables.
+    fn title(&self) -> Option<&str> {
+        self.database()
+    }
     /// The name with its database.
     fn qualify(&self, name: &TableName) -> Result<TableName>;
     /// The table's own spelling of its name, if there is such a table.
@@ -157,12 +188,17 @@ pub(crate) trait Target: Send + Sync + std::fmt::Debug {
 pub(crate) trait Joint {
     /// Until `begin`, the store may only read.
     fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Box<dyn Store + 'a>;
+    /// Whether the ids that the server gives start anew within it.
+    fn restarts_ids(&self) -> bool {
+        false
+    }
     fn begin(&self) -> Result<()>;
     /// Returns warnings.
     fn commit(&self) -> Result<Vec<String>>;
 }
 
 /// What a trigger does to one table.
+#[derive(Clone)]
 pub(crate) struct Effect {
     /// The trigger's own table.
     pub(crate) table: TableName,
@@ -291,6 +327,8 @@ impl CommitError {
     }
 }
 
+const NOT_ATOMIC: &str = "this server cannot load all or nothing";
+
 /// One table, for one run. All that writes comes after `lock`, and keeps `history` up to date.
 pub(crate) trait Store: Sync {
     /// The statement that carries a batch as VALUES.
@@ -339,9 +377,17 @@ pub(crate) trait Store: Sync {
     /// From here to `publish`, readers see nothing of what is staged or removed. Without
     /// transactions, a partial removal does show, but only once the rows are staged: the user's
     /// statement at once, so the caller stages first.
-    fn begin(&self) -> Result<()>;
-    fn stage(&self, batch: Batch, is_only: bool) -> Result<(), CommitError>;
-    fn publish(&self, whole: &Commit) -> Result<Outcome, CommitError>;
+    ///
+    /// A store that always names an obstacle, and refuses `--atomic`, needs none of the three.
+    fn begin(&self) -> Result<()> {
+        Err(Error::usage(NOT_ATOMIC))
+    }
+    fn stage(&self, _: Batch, _is_only: bool) -> Result<(), CommitError> {
+        Err(Error::usage(NOT_ATOMIC).into())
+    }
+    fn publish(&self, _whole: &Commit) -> Result<Outcome, CommitError> {
+        Err(Error::usage(NOT_ATOMIC).into())
+    }
     /// Undoes what was not published, tidies up and unlocks. Returns warnings.
     fn close(&self, has_succeeded: bool) -> Vec<String>;
 }

@@ -220,7 +220,7 @@ fn tls_is_never_dropped_when_it_was_asked_for() {
     Db::mariadb().run("check t.csv --ssl-mode verify-ca").exits(2).says("use verify-identity");
 }
 
-fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+pub(crate) fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(rcgen::DnType::CommonName, name);

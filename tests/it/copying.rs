@@ -161,3 +161,19 @@ fn a_copy_that_stopped_out_of_order_is_made_whole_by_since() {
     db.run(&format!("{copy} --since n")).ok();
     assert_eq!(db.rows("t"), source.rows("t"));
 }
+
+#[test]
+fn a_newer_row_arrives_though_the_clocks_went_back() {
+    let (source, db) = (Db::mariadb(), Db::mariadb());
+    source.create("t", "id INT, at TIMESTAMP NULL");
+    db.create("t", "id INT, at DATETIME");
+    for (id, time) in [(1, "05:30"), (2, "06:10")] {
+        source.sql(&format!("INSERT t VALUES ({id}, '2020-11-01 {time}')"));
+        db.run(&format!(
+            "copy --from {} --tables t --since at --timezone America/New_York",
+            source.url
+        ))
+        .ok();
+    }
+    assert_eq!(db.rows("t"), ["1|2020-11-01 01:30:00", "2|2020-11-01 01:10:00"]);
+}

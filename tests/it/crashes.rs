@@ -50,7 +50,7 @@ fn prepare(db: &Db) {
 }
 
 /// Each round kills one load up to three times. `between` runs after each kill.
-fn kill_rounds(
+pub(crate) fn kill_rounds(
     db: &Db,
     rounds: u32,
     arguments: impl Fn(&mut Rng) -> String,

@@ -4,6 +4,7 @@
 mod advice;
 mod arrivals;
 mod bulk;
+mod clickhouse;
 #[cfg(feature = "columnar")]
 mod columnar;
 mod comparing;
@@ -21,6 +22,8 @@ mod guessing;
 mod mapping;
 #[cfg(feature = "archives")]
 mod packages;
+#[cfg(feature = "postgres")]
+mod postgresql;
 mod privileges;
 mod replacing;
 mod replay;

@@ -66,7 +66,9 @@ fn a_table_that_was_emptied_and_has_other_rows_stops_unless_its_partitions_are_n
             loaded(&db, 35);
             empty(&db);
             db.sql("INSERT INTO t (id, s) VALUES (5000, 'row 5000')");
-            if renews_partitions && !db.is_mysql() {
+            if renews_partitions
+                && matches!(db.dialect, rowferry::Dialect::Doris | rowferry::Dialect::StarRocks)
+            {
                 db.run("load t.csv").ok();
             } else {
                 db.run("load t.csv").exits(4).says("35 of those 35 rows are missing");

@@ -195,3 +195,38 @@ fn a_refused_login_has_the_servers_code() {
     let url = Db::mariadb().url.replace("root@", "root:wrong@");
     assert_eq!(Loader::connect(&url).unwrap_err().server_code(), Some("1045"));
 }
+
+#[test]
+fn triggers_are_followed_through_each_other_and_a_schemas_rows_are_not_doubled() {
+    let db = Db::mariadb();
+    let schema = "CREATE TABLE a (n INT); CREATE TABLE b (id INT); CREATE TABLE history (n INT);
+        CREATE TRIGGER counts AFTER INSERT ON b FOR EACH ROW UPDATE a SET n = n + 1;
+        CREATE TRIGGER keeps AFTER UPDATE ON a FOR EACH ROW INSERT INTO history VALUES (NEW.n);";
+    db.write("f/schema.sql", schema);
+    db.write("f/a.csv", "n\n0\n");
+    db.write("f/b.csv", "id\n1\n");
+    (0..2).for_each(|_| _ = db.run("seed f").ok().says("after it was loaded"));
+    assert_eq!([db.rows("a"), db.rows("history")], [["1"], ["1"]]);
+    let copy = Db::mariadb();
+    copy.sql(schema);
+    copy.run(&format!("copy --from {} --tables a,b --truncate", db.url)).ok();
+    assert_eq!(copy.rows("a"), ["1"]);
+    db.write("f/schema.sql", "CREATE TABLE lookup (n INT); INSERT INTO lookup VALUES (1);");
+    db.run("seed f").ok();
+    db.run("seed f").exits(1).says("would add its rows");
+}
+
+#[test]
+fn a_fixture_may_reference_the_ids_that_a_trigger_draws() {
+    let db = Db::mysql();
+    db.sql(
+        "CREATE TABLE a (id INT); CREATE TABLE log (id INT AUTO_INCREMENT PRIMARY KEY);
+        CREATE TABLE z (log INT, FOREIGN KEY (log) REFERENCES log (id));
+        CREATE TRIGGER logs AFTER INSERT ON a FOR EACH ROW INSERT INTO log VALUES ()",
+    );
+    db.write("f/a.csv", "id\n1\n");
+    db.write("f/z.csv", "log\n1\n");
+    (0..2).for_each(|_| _ = db.run("seed f").ok());
+    db.write("f/z.csv", "log\n2\n");
+    db.run("seed f").exits(1).says("stay incomplete");
+}

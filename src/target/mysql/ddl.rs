@@ -4,7 +4,8 @@ use crate::error::Result;
 use crate::infer::{Draft, DraftColumn};
 use crate::schema::{Model, Table, TableName, Type};
 use crate::source::Declared;
-use crate::target::wire::ddl::{self, Outline, TypeNames, check_table_name};
+use crate::target::types::TypeNames;
+use crate::target::wire::ddl::{self, Outline, check_table_name};
 use crate::target::wire::{column_type, quote};
 use crate::target::{Design, Dialect};
 
@@ -43,7 +44,13 @@ fn text(column: &DraftColumn) -> Result<String, String> {
 
 /// `used` is how many characters the table's VARCHARs have already.
 fn types(dialect: Dialect, draft: &Draft, used: u64) -> Result<Vec<String>> {
-    let names = TypeNames { dialect, decimal_limits: (65, 30), text: &text };
+    let names = TypeNames {
+        dialect,
+        decimal_limits: (65, 30),
+        text: &text,
+        respell: str::to_owned,
+        parse: &|declared| column_type::parse(declared, dialect, ""),
+    };
     let (mut types, key) = (names.of(draft)?, &draft.key);
     let parsed: Vec<Type> = types.iter().map(|it| column_type::parse(it, dialect, "")).collect();
     let is_free = |index: &usize| draft.columns[*index].told.is_none();

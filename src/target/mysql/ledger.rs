@@ -1,38 +1,20 @@
 //! The table of receipts on MySQL and MariaDB.
-//!
-//! In format 1 a row is a label and its load's name. In format 2 the name is JSON: for a label, its
-//! [`Details`], and for a row whose label starts with `rf2_`, an entry. Recording needs only INSERT.
-
-use std::borrow::Cow;
 
 use mysql::Value;
-use serde::{Deserialize, Serialize};
 
 use super::reply::NOT_SUPPORTED;
 use crate::error::{Error, Result};
 use crate::progress::Event;
-use crate::rerun::history::{Entry, History, Note};
-use crate::rerun::label::{Base36, Label};
+use crate::rerun::history::History;
 use crate::schema::TableName;
-use crate::target::SCRATCH_PREFIX;
+use crate::target::ledger::{self, LEDGER, Row, of};
 use crate::target::wire::{Fault, Server, quote};
 
-const LEDGER: &str = "rowferry_labels";
 const DDL: &str = include_str!("../../../sql/ledger.sql");
 /// Well under the smallest usual `max_allowed_packet`.
 const STATEMENT_BYTES: usize = 512 << 10;
 /// Waits for a commit in flight, and sees it.
 pub(super) const LOCKING: &str = " LOCK IN SHARE MODE";
-
-#[derive(Serialize, Deserialize)]
-struct Details<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    path: u64,
-    columns: Option<Vec<u32>>,
-    /// 0 for rows that were found in the table.
-    batches: u32,
-}
 
 pub(super) fn unusable(server: &Server, table: &TableName, fault: Fault) -> Error {
     let action = format!("keep receipts in {}", of(table));
@@ -47,39 +29,13 @@ pub(super) fn unusable(server: &Server, table: &TableName, fault: Fault) -> Erro
     }
 }
 
-/// A scratch table has a ledger of its own.
-pub(super) fn of(table: &TableName) -> TableName {
-    match table.table.starts_with(SCRATCH_PREFIX) {
-        true => table.sibling(&format!("{}_labels", table.table)),
-        false => table.sibling(LEDGER),
-    }
-}
-
 fn name(table: &TableName) -> String {
     quote::table(&of(table))
 }
 
-fn json(value: &impl Serialize) -> String {
-    quote::string(&serde_json::to_string(value).unwrap_or_default())
-}
-
-/// A receipt's label and name, as SQL.
-pub(super) fn receipt_row(label: &Label, note: &Note, batches: u32) -> String {
-    let details = Details {
-        name: note.name.as_str().into(),
-        path: note.path,
-        columns: note.columns.clone(),
-        batches,
-    };
-    format!("'{label}',{}", json(&details))
-}
-
-/// Its label has the stamp where a receipt's has it.
-pub(super) fn void_row(before: u64) -> String {
-    format!("'rf2_void_g{}_',{}", Base36(before), json(&Entry::Void { before }))
-}
-
-pub(super) fn inserts(verb: &str, table: &TableName, rows: &[String]) -> Vec<String> {
+pub(super) fn inserts(verb: &str, table: &TableName, rows: &[Row]) -> Vec<String> {
+    let spelt = |row: &Row| format!("'{}',{}", row.label, quote::string(&row.name));
+    let rows: Vec<String> = rows.iter().map(spelt).collect();
     let (head, target) = (
         format!("{verb} {} (target,format,label,name) VALUES ", name(table)),
         quote::string(&table.table),
@@ -108,8 +64,8 @@ pub(super) fn prune(server: &Server, table: &TableName, stamp: u64) {
 pub(super) fn pruning(table: &TableName, stamp: u64) -> String {
     let (ledger, target) = (name(table), quote::string(&table.table));
     format!(
-        r"DELETE FROM {ledger} WHERE target = {target} AND label NOT LIKE '%\__{}\_%'",
-        Base36(stamp)
+        "DELETE FROM {ledger} WHERE target = {target} AND label NOT LIKE '{}'",
+        ledger::pattern_of(stamp)
     )
 }
 
@@ -118,25 +74,7 @@ fn apply(history: &mut History, row: &[Value]) -> Option<()> {
         Value::Bytes(bytes) => std::str::from_utf8(bytes).ok(),
         _ => None,
     };
-    let (label, name) = (text(0)?, text(2)?);
-    let details = match text(1)? {
-        "1" => Details { name: name.into(), path: 0, columns: None, batches: 1 },
-        "2" if label.starts_with("rf2_") => {
-            return serde_json::from_str(name).ok().map(|entry| history.apply(entry));
-        }
-        "2" => serde_json::from_str(name).ok()?,
-        _ => return None,
-    };
-    let label: Label = label.parse().ok()?;
-    let note = Note {
-        label: label.clone(),
-        name: details.name.into_owned(),
-        path: details.path,
-        columns: details.columns,
-    };
-    history.note(note, text(3).and_then(|seconds| seconds.parse().ok()).unwrap_or(1));
-    history.apply(Entry::Loaded { receipts: vec![(label, details.batches)] });
-    Some(())
+    ledger::apply(history, [text(0)?, text(1)?, text(2)?, text(3).unwrap_or_default()])
 }
 
 /// Adds the table's rows to a copy of `blank`. `None` if there is no ledger yet.
@@ -159,10 +97,7 @@ pub(super) fn read(
         Ok(is_readable.then_some(history))
     });
     match read {
-        Ok(None) => Err(Error::server(
-            format!("read {ledger}"),
-            "it has rows from a newer release of rowferry",
-        )),
+        Ok(None) => Err(ledger::too_new(table)),
         Err(fault) if server.is_missing(&fault) => Ok(None),
         Err(fault) if fault.code() == Some(NOT_SUPPORTED) && !locking.is_empty() => {
             server.hooks.tell(Event::Warning(

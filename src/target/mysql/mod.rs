@@ -32,6 +32,7 @@ use crate::infer::Draft;
 use crate::progress::Hooks;
 use crate::rerun::history::History;
 use crate::schema::{Column, Table, TableName, Type, Zone};
+use crate::sql::lexer::Syntax;
 
 const MARIADB_JSON_DEPTH: usize = 31;
 
@@ -77,6 +78,8 @@ impl MySql {
             max_statement: server.info.max_packet - 64,
             statement_remedy: "; raise the server's max_allowed_packet",
             has_transactions: true,
+            refuses_repeats: true,
+            can_replace: true,
             has_collations: true,
             numbers_ids_in_order: true,
             usual_key_bytes: usize::MAX,
@@ -86,6 +89,7 @@ impl MySql {
             asked_zone: server.dialer.asked_zone().cloned(),
             timeout: server.timeout(),
             schema_file: "schema.mysql.sql",
+            syntax: Syntax::Backslashes,
         };
         Self { server, features }
     }
@@ -253,7 +257,7 @@ impl Target for MySql {
     }
 
     fn drop_scratch(&self, name: &TableName) -> Result<()> {
-        let dropped = [name, &ledger::of(name)].map(|table| self.server.drop_table(table));
+        let dropped = [name, &super::ledger::of(name)].map(|table| self.server.drop_table(table));
         dropped.into_iter().collect::<Result<(), _>>().map_err(|fault| fault.during("drop it"))
     }
 }

@@ -9,8 +9,8 @@ use super::numbering::Numbering;
 use crate::error::{Error, Result};
 use crate::schema::Table;
 use crate::sql::lexer::{self, Class};
-use crate::target::wire::{Fault, Server, Session, quote, select};
-use crate::target::{Catalog, Dialect, Removal, Settings};
+use crate::target::wire::{Fault, Server, Session, quote};
+use crate::target::{Catalog, Dialect, Removal, Settings, select};
 
 /// The codes with which a server refuses to remove rows that are referenced.
 const REFERENCED: [u16; 3] = [1217, 1451, 1701];
@@ -103,7 +103,7 @@ impl Remover<'_> {
                 let delete = |paths: &[String]| {
                     let exact: Vec<String> =
                         paths.iter().map(|path| quote::string(&hex::encode_upper(path))).collect();
-                    let among = select::among_paths(self.table, *column, paths);
+                    let among = select::among_paths(self.table, *column, paths, &quote::WORDS);
                     format!(
                         "DELETE FROM {table} WHERE {among} AND HEX(CONVERT({name} USING utf8mb4)) IN ({})",
                         exact.join(",")

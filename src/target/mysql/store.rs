@@ -21,8 +21,11 @@ use crate::rerun::facts::{Access, Look};
 use crate::rerun::history::{Entry, History, Note};
 use crate::rerun::label::{Label, LoadId};
 use crate::schema::{Table, Type};
-use crate::target::wire::{Fault, Server, Session, insert, quote, select};
-use crate::target::{Batch, Cargo, Commit, CommitError, Outcome, Removal, Settings, Store, lock};
+use crate::target::ledger::Row;
+use crate::target::wire::{Fault, Server, Session, insert, quote, scan};
+use crate::target::{
+    Batch, Cargo, Commit, CommitError, Outcome, Removal, Settings, Store, lock, select,
+};
 
 /// All of an atomic load, until it is committed.
 pub(super) struct Open {
@@ -167,11 +170,9 @@ impl<'a> LedgerStore<'a> {
         Ok(())
     }
 
-    fn receipt_rows<'l>(&self, receipts: impl Iterator<Item = (&'l Label, u32)>) -> Vec<String> {
+    fn receipt_rows<'l>(&self, receipts: impl Iterator<Item = (&'l Label, u32)>) -> Vec<Row> {
         let notes = lock(&self.notes);
-        receipts
-            .map(|(label, batches)| ledger::receipt_row(label, &notes[&label.load], batches))
-            .collect()
+        receipts.map(|(label, batches)| Row::receipt(label, &notes[&label.load], batches)).collect()
     }
 
     pub(super) fn is_in_bulk(&self) -> bool {
@@ -215,9 +216,8 @@ impl<'a> LedgerStore<'a> {
         format!("{name}=IF(VALUES({name}) IN ({given}),VALUES({name}),{name})")
     }
 
-    /// A quoted number is compared with a DOUBLE as a double.
     fn select(&self, list: &str, bounds: &Bounds) -> String {
-        select::statement(list, &self.table, bounds, quote::string)
+        select::statement(list, &self.table, bounds, &quote::WORDS)
     }
 }
 
@@ -285,7 +285,7 @@ impl Store for LedgerStore<'_> {
             }
         };
         let sql = self.select(&columns.iter().map(printed).collect::<Vec<_>>().join(","), bounds);
-        self.reading(|session| select::scan(session, &sql, sink))
+        self.reading(|session| scan::scan(session, &sql, sink))
             .map_err(|fault| self.during("read the rows of", fault))?
     }
 
@@ -345,7 +345,7 @@ impl Store for LedgerStore<'_> {
             Entry::Loaded { receipts } => {
                 self.receipt_rows(receipts.iter().map(|(label, batches)| (label, *batches)))
             }
-            Entry::Void { before } => vec![ledger::void_row(*before)],
+            Entry::Void { before } => vec![Row::void(*before)],
             _ => Vec::new(),
         };
         for sql in ledger::inserts("INSERT IGNORE INTO", &self.table.name, &rows) {

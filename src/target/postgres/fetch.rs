@@ -120,11 +120,7 @@ pub(crate) fn fetch(
 
     client.batch_execute("SET DateStyle = ISO; SET extra_float_digits = 3; SET default_transaction_read_only = on").map_err(failed)?;
     if let Some(zone) = zone {
-        // A bare number is hours east of UTC; an offset in a string would count westwards.
-        let hours =
-            || (f64::from(zone.to_offset(jiff::Timestamp::now()).seconds()) / 3600.0).to_string();
-        let name = zone.iana_name().map_or_else(hours, str::to_owned);
-        client.execute("SELECT set_config('TimeZone', $1, false)", &[&name]).map_err(failed)?;
+        client.batch_execute(&super::server::zone_setting(zone)).map_err(failed)?;
     }
     let sql = template.fill(|index| format!(" ${} ", index + 1));
     let described = client.prepare(&sql).map_err(failed)?;

@@ -4,8 +4,9 @@ use crate::error::{Error, Result};
 use crate::infer::{Draft, DraftColumn};
 use crate::schema::{Model, Table, TableName};
 use crate::source::Declared;
-use crate::target::wire::column_type::{MAX_VARCHAR, MAX_WAREHOUSE_TEXT};
-use crate::target::wire::ddl::{self, Outline, TypeNames, can_be_key, check_table_name, unfit};
+use crate::target::types::{TypeNames, unfit};
+use crate::target::wire::column_type::{self, MAX_VARCHAR, MAX_WAREHOUSE_TEXT};
+use crate::target::wire::ddl::{self, Outline, can_be_key, check_table_name};
 use crate::target::wire::quote;
 use crate::target::{Design, Dialect};
 
@@ -64,7 +65,13 @@ fn with_names<T>(
             format!("{dialect} does not allow this name; give others with --columns"),
         ));
     }
-    work(TypeNames { dialect, decimal_limits: (38, 38), text: &|column| text(dialect, column) })
+    work(TypeNames {
+        dialect,
+        decimal_limits: (38, 38),
+        text: &|column| text(dialect, column),
+        respell: str::to_owned,
+        parse: &|declared| column_type::parse(declared, dialect, ""),
+    })
 }
 
 pub(super) fn addition(dialect: Dialect, table: &Table, draft: &Draft) -> Result<Design> {

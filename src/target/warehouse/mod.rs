@@ -1,10 +1,8 @@
 //! Doris and StarRocks. Each batch is an INSERT under a label, and a local journal keeps the receipts.
 
 mod commit;
-mod compaction;
 mod create;
 pub(super) mod ddl;
-mod journal;
 mod labels;
 mod literals;
 mod packed;
@@ -34,6 +32,7 @@ use crate::options::{Clear, OnDuplicate};
 use crate::progress::Hooks;
 use crate::rerun::history::History;
 use crate::schema::{Column, Model, Replaces, Table, TableName, Type};
+use crate::sql::lexer::Syntax;
 
 /// Both refuse an expression with more children, and StarRocks counts rows so.
 const MAX_EXPRESSION_CHILDREN: usize = 10_000;
@@ -74,6 +73,8 @@ impl Warehouse {
             max_statement: (16 << 20) - 64,
             statement_remedy: "",
             has_transactions: false,
+            refuses_repeats: true,
+            can_replace: true,
             has_collations: false,
             numbers_ids_in_order: false,
             usual_key_bytes: 128,
@@ -91,6 +92,7 @@ impl Warehouse {
             asked_zone: server.dialer.asked_zone().cloned(),
             timeout: server.timeout(),
             schema_file: if is_doris { "schema.doris.sql" } else { "schema.starrocks.sql" },
+            syntax: Syntax::Backslashes,
         };
         Self { server, features }
     }

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::schema::{Table, Type};
 use crate::target::Cargo;
 use crate::target::wire::specimens::TEXTS;
-use crate::target::wire::{Fault, Server, select};
+use crate::target::wire::{Fault, Server, scan};
 
 /// Beyond this, packed rows are no faster than VALUES: so long for a query, and for each cell.
 const PATIENCE: (Duration, Duration) = (Duration::from_secs(5), Duration::from_micros(15));
@@ -134,7 +134,7 @@ impl Prover<'_> {
             let seconds = patience.min(self.server.timeout()).as_secs();
             session.execute(&format!("SET query_timeout={seconds}"))?;
             let started = Instant::now();
-            let scanned = select::scan(session, &sql, &mut |record| {
+            let scanned = scan::scan(session, &sql, &mut |record| {
                 match encoder.encode(record, &mut row) {
                     Ok(()) => found.add(types().zip(row.iter()), &mut scratch),
                     Err(at) => unreadable = Some(at.min(self.columns.len() - 1)),

@@ -7,8 +7,6 @@ use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use super::compaction::{self, WORTHWHILE_SLACK};
-use super::journal::{Journal, Writer};
 use super::labels::{self, LabelState, Listing};
 use super::now;
 use crate::error::{Error, Result};
@@ -16,6 +14,8 @@ use crate::rerun::facts::LabelEvidence;
 use crate::rerun::history::{Attempt, Entry, Fate, History, Partitions, State};
 use crate::rerun::label::{Label, TableTag};
 use crate::schema::TableName;
+use crate::target::journal::compaction::{self, WORTHWHILE_SLACK};
+use crate::target::journal::{Journal, Writer};
 use crate::target::wire::Server;
 use crate::target::{Commit, lock};
 

@@ -18,8 +18,10 @@ use crate::options::Options;
 use crate::record::Sink;
 use crate::rerun::facts::{Access, LabelEvidence, Look};
 use crate::rerun::history::{Entry, Fate, History, Partitions};
+use crate::schema::Type;
 use crate::schema::{Model, Table, TableName};
-use crate::target::wire::{Fault, Server, insert, quote, select};
+use crate::target::select::{self, Words};
+use crate::target::wire::{Fault, Server, insert, quote, scan};
 use crate::target::{
     Batch, Cargo, Catalog, Commit, CommitError, Dialect, Outcome, Removal, Store, lock,
 };
@@ -89,7 +91,11 @@ impl<'a> LabelStore<'a> {
     }
 
     fn select(&self, list: &str, bounds: &Bounds) -> String {
-        select::statement(list, &self.table, bounds, |cell| format!("CAST('{cell}' AS DOUBLE)"))
+        let literal = |ty: &Type, cell: &str| match ty {
+            Type::Float { .. } => format!("CAST('{cell}' AS DOUBLE)"),
+            _ => scan::literal(ty, cell),
+        };
+        select::statement(list, &self.table, bounds, &Words { literal, ..quote::WORDS })
     }
 
     /// The partition ids, and whether any partition was ever written to.
@@ -198,7 +204,7 @@ impl Store for LabelStore<'_> {
     fn scan(&self, columns: &[usize], bounds: &Bounds, sink: &mut Sink<'_>) -> Result<()> {
         let sql = self.select(&insert::column_names(&self.table, columns), bounds);
         self.server
-            .retrying(|session| select::scan(session, &sql, sink))
+            .retrying(|session| scan::scan(session, &sql, sink))
             .map_err(|fault| self.during("read the rows of", fault))?
     }
 
@@ -242,7 +248,7 @@ impl Store for LabelStore<'_> {
             _ if self.options.atomic => return Err(staging::cannot_delete(self.server.dialect())),
             Removal::Statement(sql, params) => vec![quote::clear_statement(sql, params)?],
             Removal::Paths(column, paths) => {
-                let among = |paths| select::among_paths(&self.table, *column, paths);
+                let among = |paths| select::among_paths(&self.table, *column, paths, &quote::WORDS);
                 paths
                     .chunks(200)
                     .map(|it| format!("DELETE FROM {table} WHERE {}", among(it)))

@@ -51,6 +51,8 @@ pub enum Protocol {
     MySql,
     /// That of PostgreSQL and Greenplum.
     Postgres,
+    /// That of ClickHouse's MySQL port.
+    ClickHouse,
 }
 
 /// One server or frontend.
@@ -149,8 +151,9 @@ impl Default for ConnectOptions {
 impl ConnectOptions {
     /// Reads `SCHEME://[USER[:PASSWORD]@]HOST[:PORT][,HOST...][/DATABASE][?KEY=VALUE&...]`.
     ///
-    /// The scheme is `mysql` or `mariadb`, or `doris` or `starrocks` for port 9030. The keys
-    /// are `ssl-mode`, `ssl-ca` and `socket`. The password runs to the last `@`, so it may hold
+    /// The scheme is `mysql` or `mariadb`, `doris` or `starrocks` for port 9030, `postgres` or
+    /// `clickhouse`. The keys are `ssl-mode`, `ssl-ca`, `socket`, and for PostgreSQL those of libpq.
+    /// The password runs to the last `@`, so it may hold
     /// `@`, `/`, `?` and `#` as they are.
     pub fn from_url(url: &str) -> Result<Self> {
         let decode = |text: &str| match percent_decode_str(text).decode_utf8() {
@@ -161,10 +164,11 @@ impl ConnectOptions {
         let port = match scheme.to_ascii_lowercase().as_str() {
             "mysql" | "mariadb" => None,
             "doris" | "starrocks" => Some(9030),
+            "clickhouse" => Some(9004),
             "postgres" | "postgresql" => Some(5432),
             _ => {
                 return Err(Error::usage(
-                    "the URL must start with mysql://, doris://, starrocks:// or postgres://",
+                    "the URL must start with mysql://, doris://, starrocks://, postgres:// or clickhouse://",
                 ));
             }
         };
@@ -177,7 +181,11 @@ impl ConnectOptions {
         let is_postgres = port == Some(5432);
         let socket = given(hosts)?.filter(|path| is_postgres && path.starts_with('/'));
         let mut options = Self {
-            protocol: Some(if is_postgres { Protocol::Postgres } else { Protocol::MySql }),
+            protocol: Some(match port {
+                Some(5432) => Protocol::Postgres,
+                Some(9004) => Protocol::ClickHouse,
+                _ => Protocol::MySql,
+            }),
             hosts: if hosts.is_empty() || socket.is_some() {
                 Vec::new()
             } else {
@@ -205,6 +213,19 @@ impl ConnectOptions {
             }
         }
         Ok(options)
+    }
+
+    /// The zone of `timezone`, if that and the timeout are sound.
+    pub(crate) fn checked_zone(&self) -> Result<Option<jiff::tz::TimeZone>> {
+        if !(1..=86_400).contains(&self.timeout.as_secs()) {
+            return Err(Error::usage("--timeout is from 1 second to 24 hours"));
+        }
+        let zone = self.timezone.as_deref().map(|name| {
+            crate::target::detect::zone_named(name).ok_or_else(|| {
+                Error::usage(format!("--timezone {name:?} is neither a zone such as Asia/Shanghai nor an offset such as +08:00"))
+            })
+        });
+        zone.transpose()
     }
 
     pub(crate) fn endpoints(&self) -> Vec<(String, u16)> {

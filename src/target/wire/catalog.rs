@@ -28,7 +28,8 @@ impl Server {
 
     fn list_tables(&self, database: &str) -> Result<Vec<String>, Fault> {
         let rows = self.query(&format!("SHOW FULL TABLES FROM {}", quote::name(database)))?;
-        let tables = rows.iter().filter(|row| !row.at(1).contains("VIEW"));
+        let tables =
+            rows.iter().filter(|row| !row.at(1).contains("VIEW") && row.at(1) != "SEQUENCE");
         Ok(tables.map(|row| row.at(0).to_owned()).collect())
     }
 

@@ -13,7 +13,6 @@ use super::session::transport_reason;
 use super::{ConnectOptions, Fault, Session, SslMode};
 use crate::error::{Error, Result, with_code};
 use crate::progress::{Event, Hooks};
-use crate::target::detect;
 
 const HTTP_PORTS: [u16; 5] = [80, 443, 8030, 8040, 8080];
 const QUERY_PORT_HINT: &str =
@@ -47,12 +46,8 @@ fn is_tls(fault: &mysql::Error) -> bool {
 
 impl Dialer {
     pub(crate) fn for_target(options: ConnectOptions) -> Result<Arc<Self>> {
-        let zone = options.timezone.as_deref().map(|name| {
-            detect::zone_named(name).ok_or_else(|| {
-                Error::usage(format!("--timezone {name:?} is neither a zone such as Asia/Shanghai nor an offset such as +08:00"))
-            })
-        });
-        Self::new(options, zone.transpose()?, false)
+        let zone = options.checked_zone()?;
+        Self::new(options, zone, false)
     }
 
     pub(crate) fn for_source(options: ConnectOptions, zone: Option<TimeZone>) -> Result<Arc<Self>> {
@@ -60,9 +55,6 @@ impl Dialer {
     }
 
     fn new(options: ConnectOptions, zone: Option<TimeZone>, is_source: bool) -> Result<Arc<Self>> {
-        if !(1..=86_400).contains(&options.timeout.as_secs()) {
-            return Err(Error::usage("--timeout is from 1 second to 24 hours"));
-        }
         if let Some(path) = &options.ssl_ca {
             path.metadata().map_err(|cause| {
                 Error::usage(format!("cannot read --ssl-ca {}: {cause}", path.display()))
@@ -144,7 +136,13 @@ impl Dialer {
             .socket(options.socket.clone())
             // Doris and StarRocks refuse the `SELECT @@socket` that this would send.
             .prefer_socket(false)
-            .user(Some(options.user.as_deref().unwrap_or("root")))
+            .user(Some(options.user.as_deref().unwrap_or(
+                if options.protocol == Some(super::Protocol::ClickHouse) {
+                    "default"
+                } else {
+                    "root"
+                },
+            )))
             .pass(options.password.clone())
             .db_name(options.database.clone())
             .ssl_opts(wants_tls.then_some(tls))

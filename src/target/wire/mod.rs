@@ -9,7 +9,7 @@ mod dial;
 pub(super) mod fetch;
 pub(super) mod insert;
 pub(super) mod quote;
-pub(super) mod select;
+pub(super) mod scan;
 mod server;
 pub(super) mod session;
 pub(super) mod specimens;

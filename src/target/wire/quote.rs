@@ -4,6 +4,9 @@ use crate::error::Result;
 use crate::schema::TableName;
 use crate::sql::lexer::Syntax;
 use crate::sql::script::Template;
+use crate::target::select::Words;
+
+pub(in crate::target) const WORDS: Words = Words { name, table, literal: super::scan::literal };
 
 #[inline]
 fn may_need_escape(byte: u8) -> bool {

@@ -26,8 +26,12 @@ pub(crate) struct Db {
     pub(crate) folder: TempDir,
     /// The `--send` of every load.
     pub(crate) form: String,
+    /// For scenarios that all servers share: ClickHouse gets nullable columns, and `--no-atomic`.
+    is_like_others: bool,
     admin: mysql::OptsBuilder,
     frontend: Option<Frontend>,
+    /// On PostgreSQL, the URL of a database from which this one can be dropped.
+    maintenance: Option<String>,
 }
 
 fn shared_mariadb() -> &'static Daemon {
@@ -35,14 +39,41 @@ fn shared_mariadb() -> &'static Daemon {
     SERVER.get_or_init(|| Daemon::mariadb("--innodb-flush-log-at-trx-commit=0"))
 }
 
+fn login_for(dialect: Dialect) -> &'static str {
+    match dialect {
+        Dialect::PostgreSql => "postgres://postgres",
+        Dialect::ClickHouse => "clickhouse://default",
+        _ => "mysql://root",
+    }
+}
+
 fn live_url() -> Option<String> {
     std::env::var("ROWFERRY_TEST_URL").ok().filter(|url| !url.is_empty())
 }
 
-/// MariaDB and both simulated frontends; or, with `ROWFERRY_TEST_URL`, that server.
+/// MariaDB and both simulated frontends. Or else the server of `ROWFERRY_TEST_URL`, or the one of our
+/// own that `ROWFERRY_TEST_SERVER` names.
 pub(crate) fn everywhere() -> impl Iterator<Item = Db> {
-    let is_live = live_url().is_some();
-    std::iter::once_with(Db::live).flatten().chain(local().take(if is_live { 0 } else { 3 }))
+    let mut only =
+        Db::live().or_else(|| match std::env::var("ROWFERRY_TEST_SERVER").ok()?.as_str() {
+            "postgres" => Some(Db::postgres()),
+            "clickhouse" => Some(Db::clickhouse()),
+            other => panic!("ROWFERRY_TEST_SERVER is postgres or clickhouse, not {other}"),
+        });
+    only.iter_mut().for_each(|db| db.is_like_others = db.dialect == Dialect::ClickHouse);
+    let usual = if only.is_some() { 0 } else { 3 };
+    only.into_iter().chain(local().take(usual))
+}
+
+fn postgres_rows(url: &str, sql: &str) -> Vec<Row> {
+    let answer = postgres::Client::connect(url, postgres::NoTls).unwrap().simple_query(sql);
+    let row = |message| match message {
+        postgres::SimpleQueryMessage::Row(row) => {
+            Some((0..row.len()).map(|at| row.get(at).map(str::to_owned)).collect())
+        }
+        _ => None,
+    };
+    answer.unwrap_or_else(|fault| panic!("{sql}: {fault:?}")).into_iter().filter_map(row).collect()
 }
 
 /// The three servers that the tests start, for tests that inject faults.
@@ -67,7 +98,11 @@ pub(crate) fn other_versions() -> impl Iterator<Item = Db> {
 
 /// Both simulated frontends, and the server of `ROWFERRY_TEST_URL` if it is Doris or StarRocks.
 pub(crate) fn warehouses() -> impl Iterator<Item = Db> {
-    simulated().chain(std::iter::once_with(Db::live).flatten().filter(|db| !db.is_mysql()))
+    simulated().chain(
+        std::iter::once_with(Db::live)
+            .flatten()
+            .filter(|db| matches!(db.dialect, Dialect::Doris | Dialect::StarRocks)),
+    )
 }
 
 impl Db {
@@ -79,10 +114,14 @@ impl Db {
         frontend: Option<Frontend>,
     ) -> Self {
         let name = format!("rowferry_test_{:08x}", fastrand::u32(..));
-        mysql::Conn::new(admin.clone())
-            .unwrap()
-            .query_drop(format!("CREATE DATABASE {name}"))
-            .unwrap();
+        let (create, maintenance) = (
+            format!("CREATE DATABASE {name}"),
+            (dialect == Dialect::PostgreSql).then(|| url("postgres")),
+        );
+        match &maintenance {
+            Some(url) => drop(postgres_rows(url, &create)),
+            None => mysql::Conn::new(admin.clone()).unwrap().query_drop(create).unwrap(),
+        }
         // Shown only if the test fails.
         println!("--- on {dialect}{}", if frontend.is_some() { " (simulated)" } else { "" });
         Self {
@@ -93,6 +132,8 @@ impl Db {
             form: std::env::var("ROWFERRY_TEST_SEND").unwrap_or("auto".into()),
             admin: admin.db_name(Some(&name)),
             frontend,
+            maintenance,
+            is_like_others: false,
             name,
         }
     }
@@ -101,7 +142,7 @@ impl Db {
         Self::open(
             dialect,
             port,
-            |name| format!("mysql://root@127.0.0.1:{port}/{name}"),
+            |name| format!("{}@127.0.0.1:{port}/{name}", login_for(dialect)),
             connect_options(port, None),
             frontend,
         )
@@ -114,6 +155,19 @@ impl Db {
     /// The server of `ROWFERRY_TEST_URL` if it is MySQL or MariaDB, else our own MariaDB.
     pub(crate) fn mysql() -> Self {
         Self::live().filter(Self::is_mysql).unwrap_or_else(Self::mariadb)
+    }
+
+    pub(crate) fn postgres() -> Self {
+        static SERVER: OnceLock<Daemon> = OnceLock::new();
+        let live = Self::live().filter(|db| db.dialect == Dialect::PostgreSql);
+        live.unwrap_or_else(|| {
+            Self::on(SERVER.get_or_init(Daemon::postgres).port, Dialect::PostgreSql, None)
+        })
+    }
+
+    pub(crate) fn clickhouse() -> Self {
+        let live = Self::live().filter(|db| db.dialect == Dialect::ClickHouse);
+        live.unwrap_or_else(|| Self::on(super::clickhouse::shared(), Dialect::ClickHouse, None))
     }
 
     pub(crate) fn simulate(personality: Personality) -> Self {
@@ -146,7 +200,11 @@ impl Db {
 
     /// The word for this server in the names of DDL files.
     pub(crate) fn flavour(&self) -> String {
-        if self.is_mysql() { "mysql".into() } else { self.dialect.to_string().to_lowercase() }
+        if self.is_mysql() {
+            "mysql".into()
+        } else {
+            self.dialect.to_string().to_lowercase().replace("postgresql", "postgres")
+        }
     }
 
     pub(crate) fn frontend(&self) -> &Frontend {
@@ -158,6 +216,9 @@ impl Db {
     }
 
     pub(crate) fn sql(&self, sql: &str) {
+        if self.maintenance.is_some() {
+            return drop(postgres_rows(&self.url, sql));
+        }
         self.connection().query_drop(sql).unwrap_or_else(|fault| panic!("{sql}: {fault}"));
     }
 
@@ -168,9 +229,13 @@ impl Db {
 
     /// A table that keeps every row. Its first column must be one that a key can have.
     pub(crate) fn create(&self, table: &str, columns: &str) {
-        match self.is_mysql() {
-            true => self.sql(&format!("CREATE TABLE {table} ({columns})")),
-            false => self.create_with(
+        match self.dialect {
+            Dialect::MySql | Dialect::MariaDb => self.sql(&format!("CREATE TABLE {table} ({columns})")),
+            Dialect::PostgreSql => self.sql(&format!("CREATE TABLE {table} ({columns})").replace("DATETIME", "TIMESTAMP")),
+            Dialect::ClickHouse => self.sql(&format!(
+                "SET data_type_default_nullable = {}; CREATE TABLE {table} ({columns}) ENGINE = MergeTree ORDER BY tuple()", u8::from(self.is_like_others)
+            )),
+            _ => self.create_with(
                 table,
                 columns,
                 &format!("DUPLICATE KEY({})", columns.split_whitespace().next().unwrap()),
@@ -189,6 +254,9 @@ impl Db {
         match self.dialect {
             Dialect::Doris => self.create_with(table, columns, &format!("UNIQUE KEY({key})")),
             Dialect::StarRocks => self.create_with(table, columns, &format!("PRIMARY KEY({key})")),
+            Dialect::ClickHouse => self.sql(&format!(
+                "CREATE TABLE {table} ({columns}) ENGINE = ReplacingMergeTree ORDER BY {key}"
+            )),
             _ => self.sql(&format!("CREATE TABLE {table} ({columns}, PRIMARY KEY ({key}))")),
         }
     }
@@ -207,10 +275,14 @@ impl Db {
             }
             _ => None,
         };
-        let mut rows = self
-            .connection()
-            .query_map(sql, |row: mysql::Row| row.unwrap().into_iter().map(text).collect::<Row>())
-            .unwrap();
+        let cells = |row: mysql::Row| row.unwrap().into_iter().map(text).collect::<Row>();
+        let mut rows = match self.dialect {
+            Dialect::PostgreSql => postgres_rows(&self.url, sql),
+            Dialect::ClickHouse => {
+                self.connection().query_map(format!("{sql} SETTINGS final = 1"), cells).unwrap()
+            }
+            _ => self.connection().query_map(sql, cells).unwrap(),
+        };
         rows.sort();
         rows
     }
@@ -230,7 +302,16 @@ impl Db {
     }
 
     pub(crate) fn tables(&self) -> Vec<String> {
-        self.select("SHOW FULL TABLES").into_iter().map(|row| row[0].clone().unwrap()).collect()
+        self.select(match self.dialect {
+            Dialect::PostgreSql => "SELECT tablename FROM pg_tables WHERE schemaname = 'public'",
+            Dialect::ClickHouse => {
+                "SELECT name FROM system.tables WHERE database = currentDatabase()"
+            }
+            _ => "SHOW FULL TABLES",
+        })
+        .into_iter()
+        .map(|row| row[0].clone().unwrap())
+        .collect()
     }
 
     /// The URL of an account that has only these privileges on the table `t`.
@@ -261,7 +342,7 @@ impl Db {
     }
 
     pub(crate) fn url_through(&self, port: u16) -> String {
-        format!("mysql://root@127.0.0.1:{port}/{}", self.name)
+        format!("{}@127.0.0.1:{port}/{}", login_for(self.dialect), self.name)
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -290,6 +371,7 @@ impl Db {
     pub(crate) fn command(&self, line: &str) -> Command {
         let mut command = self.in_folder(BINARY);
         command.args(shlex::split(line).expect("balanced quotes"));
+        command.args((self.is_like_others && line.starts_with("load")).then_some("--no-atomic"));
         command
     }
 
@@ -348,7 +430,7 @@ impl Db {
 
     /// What makes a load into a table of `create_keyed` an upsert.
     pub(crate) fn upsert_option(&self) -> &'static str {
-        if self.is_mysql() { "--on-duplicate update" } else { "" }
+        if self.is_mysql() || self.maintenance.is_some() { "--on-duplicate update" } else { "" }
     }
 
     /// Waits until a simulated frontend has dealt with everything that a dead client sent.
@@ -361,6 +443,12 @@ impl Db {
 
 impl Drop for Db {
     fn drop(&mut self) {
+        if let Some(url) = &self.maintenance {
+            let drop = format!("DROP DATABASE {} WITH (FORCE)", self.name);
+            _ = postgres::Client::connect(url, postgres::NoTls)
+                .map(|mut it| it.batch_execute(&drop));
+            return;
+        }
         _ = mysql::Conn::new(self.admin.clone())
             .map(|mut conn| conn.query_drop(format!("DROP DATABASE {}", self.name)));
     }

@@ -1,5 +1,6 @@
 //! Servers, databases and inputs for the tests.
 
+mod clickhouse;
 pub(crate) mod db;
 pub(crate) mod frontend;
 pub(crate) mod proxy;

@@ -86,16 +86,30 @@ impl Daemon {
     }
 
     /// The user `postgres` needs no password, and the user `reader` does.
-    #[cfg(feature = "postgres")]
     pub(crate) fn postgres() -> Self {
+        Self::postgres_with("true", "-F")
+    }
+
+    /// `pem` has the certificate and its key.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn postgres_with_tls(pem: &str) -> Self {
+        let prepare = format!(
+            r#"echo '{pem}' >"$D/pem" && chmod 600 "$D/pem" && chown --reference="$D" "$D/pem""#
+        );
+        Self::postgres_with(&prepare, r#"-F -l -c ssl_cert_file="$D/pem" -c ssl_key_file="$D/pem""#)
+    }
+
+    pub(crate) fn postgres_with(prepare: &str, options: &str) -> Self {
         // PostgreSQL refuses to run as root.
         let user = r#"$([ "$(id -u)" = 0 ] && echo setpriv --reuid=postgres --regid=postgres --clear-groups)"#;
         Self::start(
             &format!(
                 r#"{{ [ "$(id -u)" != 0 ] || chown postgres "$D"; }} && {user} initdb -D "$D/data" -U postgres -A trust -E UTF8 --no-sync --no-locale &&
-                   printf 'host all reader 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n' >"$D/data/pg_hba.conf""#
+                   printf 'host all reader 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n' >"$D/data/pg_hba.conf" && {prepare}"#
             ),
-            &format!(r#"{user} postgres -D "$D/data" -h 127.0.0.1 -p "$P" -k "$D" -F"#),
+            &format!(
+                r#"{user} postgres -D "$D/data" -h 127.0.0.1 -p "$P" -k "$D" -N 300 -c timezone=UTC {options}"#
+            ),
             |port| {
                 postgres::Client::connect(
                     &format!("host=127.0.0.1 port={port} user=postgres"),

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::error::Result;
 use crate::rerun::history::{Attempt, Entry, Fate, History, Note, State};
 use crate::rerun::label::{Label, LoadId, TableTag, stem};
-use crate::target::warehouse::journal::{Journal, Writer};
+use crate::target::journal::{Journal, Writer};
 
 const FILE: &str = "shop_orders-797e37204b28fcb8.journal";
 const NAME: &str = "Orders 2024.csv";

@@ -7,15 +7,15 @@ use crate::rerun::history::{Attempt, Entry, Fate, History, Load, State};
 use crate::rerun::label::{Label, LoadId, TableTag, stem};
 
 /// So many batches on record make a compaction worth its time.
-pub(super) const WORTHWHILE_SLACK: usize = 100;
+pub(crate) const WORTHWHILE_SLACK: usize = 100;
 /// Several receipts, not one, still tell an edited file from a new one.
 const RECEIPTS_KEPT: usize = 8;
 const RECEIPTS_PER_LINE: usize = 1000;
 
-pub(super) type Out<'a> = dyn FnMut(Entry) -> io::Result<()> + 'a;
+pub(crate) type Out<'a> = dyn FnMut(Entry) -> io::Result<()> + 'a;
 
 /// A load's receipts as labels, each with its state.
-pub(super) fn labels(
+pub(crate) fn labels(
     table: TableTag,
     id: LoadId,
     load: &Load,
@@ -86,7 +86,7 @@ fn write_receipts<'h>(
 
 /// `entries` reads the journal. What it says of names, columns and partitions is copied, since a
 /// history keeps only a part of that. A load is disturbed by the entries that follow it.
-pub(super) fn compact(
+pub(crate) fn compact(
     history: &History,
     table: TableTag,
     entries: impl FnOnce(&mut Out<'_>) -> io::Result<()>,

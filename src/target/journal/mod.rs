@@ -1,7 +1,9 @@
-//! The local record of one table's loads into Doris or StarRocks, through one address.
+//! The local record of one table's loads into Doris, StarRocks or ClickHouse, through one address.
 //!
 //! It is JSON Lines: a header with the format's number, then entries. It holds labels, names,
 //! digests and partition ids, and never a row or a password.
+
+pub(crate) mod compaction;
 
 use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, BufRead, BufReader, Write};
@@ -10,7 +12,6 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::compaction;
 use crate::error::{Error, Result};
 use crate::progress::Backoff;
 use crate::rerun::history::{Entry, History};
@@ -29,8 +30,8 @@ struct Header {
 }
 
 #[derive(Clone)]
-pub(super) struct Journal {
-    pub(super) path: PathBuf,
+pub(crate) struct Journal {
+    pub(crate) path: PathBuf,
     header: Header,
 }
 
@@ -43,12 +44,12 @@ struct Contents {
 }
 
 /// A journal that this process has locked.
-pub(super) struct Writer {
+pub(crate) struct Writer {
     journal: Journal,
     /// `None` after a failed write: nothing may follow a torn line.
     file: Option<File>,
     /// Entries that a compaction would merge or drop.
-    pub(super) slack: usize,
+    pub(crate) slack: usize,
 }
 
 fn private() -> OpenOptions {
@@ -66,7 +67,7 @@ fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
 }
 
 impl Journal {
-    pub(super) fn locate(state_dir: Option<&Path>, server: &str, table: &str) -> Result<Self> {
+    pub(crate) fn locate(state_dir: Option<&Path>, server: &str, table: &str) -> Result<Self> {
         let default = || {
             dirs::state_dir().or_else(dirs::data_local_dir).map(|folder| folder.join("rowferry"))
         };
@@ -105,7 +106,7 @@ impl Journal {
     }
 
     /// The journals of a table of this name under other addresses.
-    pub(super) fn namesakes(&self) -> Vec<Self> {
+    pub(crate) fn namesakes(&self) -> Vec<Self> {
         let prefix = |path: &Path| {
             Some(
                 path.file_name()?
@@ -170,12 +171,12 @@ impl Journal {
     }
 
     /// Adds the entries to a history, without waiting for a running load.
-    pub(super) fn read(&self, mut history: History) -> Result<History> {
+    pub(crate) fn read(&self, mut history: History) -> Result<History> {
         self.fill(&mut history).map(|_| history)
     }
 
     /// The lock has a file of its own, since compaction replaces the journal's.
-    pub(super) fn lock(&self, backoff: &mut Backoff<'_>) -> Result<File> {
+    pub(crate) fn lock(&self, backoff: &mut Backoff<'_>) -> Result<File> {
         let fail = |cause| self.unusable(cause);
         let mut folders = DirBuilder::new();
         #[cfg(unix)]
@@ -199,7 +200,7 @@ impl Journal {
 
     /// The caller holds the lock. An older format is rewritten, so that an older release refuses
     /// the file rather than misreading it.
-    pub(super) fn open(self, history: &mut History) -> Result<Writer> {
+    pub(crate) fn open(self, history: &mut History) -> Result<Writer> {
         let (contents, slack) = self.fill(history)?;
         let mended = match contents.format == FORMAT {
             true => private().open(&self.path).and_then(|file| file.set_len(contents.sound_bytes)),
@@ -229,7 +230,7 @@ impl Journal {
 
 impl Writer {
     /// Returns once the entry is on disk.
-    pub(super) fn append(&mut self, entry: &Entry) -> Result<()> {
+    pub(crate) fn append(&mut self, entry: &Entry) -> Result<()> {
         let mut append = || {
             let mut file =
                 self.file.take().ok_or_else(|| io::Error::other("an earlier write failed"))?;
@@ -248,7 +249,7 @@ impl Writer {
     }
 
     /// `history` is what the journal's entries come to.
-    pub(super) fn compact(self, history: &History, table: TableTag) -> Result<()> {
+    pub(crate) fn compact(self, history: &History, table: TableTag) -> Result<()> {
         let Self { journal, file, .. } = self;
         drop(file);
         let entries = |visit: &mut compaction::Out<'_>| journal.each_entry(visit).map(drop);

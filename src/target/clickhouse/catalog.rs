@@ -1,0 +1,143 @@
+//! ClickHouse's tables, from its system tables.
+
+use std::path::Path;
+
+use super::{ClickHouse, quote, types};
+use crate::encode::default_cell;
+use crate::error::{Error, Result, suggestion};
+use crate::schema::{Column, Fill, Model, Table, TableName, fold};
+use crate::sql::lexer::{self, Class};
+use crate::target::Catalog;
+use crate::target::wire::{Row, Rows};
+use crate::value::number::Number;
+
+fn column(row: Row<'_>) -> Column {
+    let (mut column, default) = (types::column(row.at(0), row.at(1)), row.at(3));
+    // An ephemeral column feeds others, and is not kept.
+    (column.invisible, column.write_only) = (row.at(2) == "EPHEMERAL", row.at(2) == "EPHEMERAL");
+    column.generated = matches!(row.at(2), "MATERIALIZED" | "ALIAS");
+    let constant = match &lexer::tokens(default)[..] {
+        [text] if text.class == Class::Text => Some(text.value()),
+        _ => Number::parse(default).map(|_| default.to_owned()),
+    };
+    match constant.filter(|_| !column.ty.is_nested()).and_then(|text| default_cell(&column, &text))
+    {
+        Some(cell) => column.fill = Fill::Default(cell),
+        None if !default.is_empty() || column.write_only => column.fill = Fill::Generated,
+        None => {}
+    }
+    column
+}
+
+impl ClickHouse {
+    fn about(&self, name: &TableName, select: &str, key: &str) -> Result<Rows> {
+        let sql = format!(
+            "{select} WHERE database = {} AND {key} = {}",
+            quote::string(name.database()),
+            quote::string(&name.table)
+        );
+        self.server
+            .query(&sql)
+            .map_err(|fault| fault.during(&format!("read the definition of {name}")))
+    }
+
+    pub(super) fn table(&self, name: &TableName) -> Result<Table> {
+        let about =
+            self.about(name, "SELECT engine, engine_full, sorting_key FROM system.tables", "name")?;
+        if about.is_empty() {
+            let tables = self.tables(name.database())?;
+            let nearest = suggestion(&name.table, tables.iter().map(String::as_str));
+            return Err(Error::usage(format!("there is no table {name}{nearest}")));
+        }
+        let engine = about.first(0);
+        let Some(kind) = engine
+            .trim_start_matches("Replicated")
+            .trim_start_matches("Shared")
+            .strip_suffix("MergeTree")
+        else {
+            return Err(Error::usage(format!(
+                "{name} uses the engine {engine}, where rows cannot be found again for sure; load a table of the MergeTree family"
+            )));
+        };
+        let rows = self.about(
+            name,
+            "SELECT name, type, default_kind, default_expression, position FROM system.columns",
+            "table",
+        )?;
+        let mut rows: Vec<Row<'_>> = rows.iter().collect();
+        rows.sort_by_key(|row| row.at(4).parse::<u64>().ok());
+        let mut table = Table {
+            name: name.clone(),
+            columns: rows.into_iter().map(column).collect(),
+            model: Model::Append,
+            keys: Vec::new(),
+            foreign_keys: Vec::new(),
+        };
+        table.check_names()?;
+        let sorting_key = lexer::solid(&lexer::tokens(about.first(2)));
+        let key = lexer::split_list(&sorting_key, "(", ")").into_iter().map(|part| match part {
+            [only] => {
+                table.column_named(&fold(&only.value())).filter(|at| !table.columns[*at].generated)
+            }
+            _ => None,
+        });
+        let key: Option<Vec<usize>> = key.collect();
+        // Beside its paths, which are quoted, the engine may name a version and a mark of deletion.
+        let full = lexer::solid(&lexer::tokens(about.first(1)));
+        let arguments =
+            lexer::parenthesized(&full).filter(|_| full.get(1).is_some_and(|it| it.is("(")));
+        let named = arguments.map_or(0, |(inner, _)| {
+            inner.iter().filter(|it| matches!(it.class, Class::Word | Class::Name)).count()
+        });
+        (table.model, table.keys) = match (kind, key, named) {
+            ("", ..) => (Model::Append, Vec::new()),
+            ("Replacing", Some(key), 0) => (Model::Unique, vec![key]),
+            ("Replacing", Some(key), 1) => (Model::Sequenced, vec![key]),
+            _ => (Model::Aggregate, Vec::new()),
+        };
+        Ok(table)
+    }
+
+    fn names(&self, sql: &str) -> Result<Vec<String>> {
+        let rows = self.server.query(sql).map_err(|fault| fault.during("read the catalog"))?;
+        Ok(rows.iter().map(|row| row.at(0).to_owned()).collect())
+    }
+}
+
+impl Catalog for ClickHouse {
+    fn database(&self) -> Option<&str> {
+        self.server.database().or(Some("default"))
+    }
+
+    fn qualify(&self, name: &TableName) -> Result<TableName> {
+        Ok(TableName::qualified(
+            name.database.as_deref().or(self.database()).unwrap_or_default(),
+            &name.table,
+        ))
+    }
+
+    fn find(&self, name: &TableName) -> Result<Option<TableName>> {
+        Ok((!self.about(name, "SELECT 1 FROM system.tables", "name")?.is_empty())
+            .then(|| name.clone()))
+    }
+
+    fn databases(&self) -> Result<Vec<String>> {
+        self.names("SELECT name FROM system.databases")
+    }
+
+    fn tables(&self, database: &str) -> Result<Vec<String>> {
+        self.names(&format!("SELECT name FROM system.tables WHERE database = {} AND engine NOT LIKE '%View' ORDER BY name", quote::string(database)))
+    }
+
+    fn holds_rows(&self, name: &TableName) -> Result<Option<bool>> {
+        match self.server.query(&format!("SELECT 1 FROM {} LIMIT 1", quote::table(name))) {
+            Ok(rows) => Ok(Some(!rows.is_empty())),
+            Err(fault) if self.server.is_denied(&fault) => Ok(None),
+            Err(fault) => Err(fault.during(&format!("look for rows in {name}"))),
+        }
+    }
+
+    fn run_schema(&self, path: &Path, statements: &[(usize, String)]) -> Result<()> {
+        self.server.run_schema(path, statements)
+    }
+}

@@ -1,0 +1,240 @@
+//! ClickHouse, through its MySQL port. A local journal keeps the receipts.
+
+mod catalog;
+mod quote;
+mod store;
+pub(super) mod types;
+
+use std::path::Path;
+
+use mysql::Conn;
+
+use self::store::PartStore;
+use super::detect::{self, ServerInfo};
+use super::journal::Journal;
+use super::wire::session::query;
+use super::wire::{Dialer, Fault, Server, Wording};
+use super::{
+    Caps, Catalog, Design, Dialect, Features, Scratch, Settings, Specimen, Store, Target,
+    ValueLimits,
+};
+use crate::error::{Error, Result};
+use crate::infer::Draft;
+use crate::options::OnDuplicate;
+use crate::progress::Hooks;
+use crate::rerun::history::History;
+use crate::schema::{Table, TableName, Type, fold};
+use crate::sql::lexer::Syntax;
+
+/// Its port gives the server's own codes, and no SQLSTATE.
+static WORDING: Wording = Wording {
+    is_denied: |fault| matches!(fault.code(), Some(164 | 497 | 516)),
+    is_missing: |fault| matches!(fault.code(), Some(60 | 81)),
+    // Too many queries, a replica that is read-only for now, an unknown outcome, and Keeper.
+    is_busy: |fault| matches!(fault.code(), Some(202 | 242 | 319 | 999)),
+    is_present: |fault| matches!(fault.code(), Some(15 | 57 | 82 | 609)),
+    lacks_backends: |_| false,
+};
+
+/// The port takes a statement from one packet.
+const MAX_STATEMENT: u64 = (16 << 20) - 64;
+
+/// The port answers MySQL's own settings with OK and ignores them, so none is sent.
+pub(super) fn prepare(conn: &mut Conn, dialer: &Dialer) -> Result<ServerInfo, Fault> {
+    let about = query(conn, "SELECT version(), timezone()")?;
+    let settings = format!(
+        "SET async_insert=0, mutations_sync=2, max_execution_time={}, timeout_overflow_mode='throw', read_overflow_mode='throw', \
+         result_overflow_mode='throw', limit=0, offset=0, max_query_size={MAX_STATEMENT}, date_time_input_format='best_effort', \
+         date_time_output_format='iso', input_format_null_as_default=1, do_not_merge_across_partitions_select_final=0, \
+         output_format_json_quote_denormals=1, output_format_json_quote_decimals=1",
+        dialer.options.timeout.as_secs()
+    );
+    query(conn, &settings)?;
+    Ok(ServerInfo {
+        dialect: Dialect::ClickHouse,
+        version: about.first(0).to_owned(),
+        comment: String::new(),
+        max_packet: MAX_STATEMENT,
+        zone: detect::zone_named(about.first(1)),
+        is_doris_4: false,
+        is_starrocks_2: false,
+        wording: &WORDING,
+    })
+}
+
+#[derive(Debug)]
+pub(super) struct ClickHouse {
+    server: Server,
+    features: Features,
+}
+
+impl ClickHouse {
+    pub(super) fn new(server: Server) -> Self {
+        // Each batch is a part to merge, in every partition that it touches. A float takes five
+        // times its digits.
+        let caps = Caps {
+            usual_rows: 100_000,
+            most_rows: u64::MAX,
+            cells: 200_000,
+            bytes: 2 << 20,
+            connections: 2,
+        };
+        let features = Features {
+            caps,
+            bulk_caps: caps,
+            max_statement: MAX_STATEMENT,
+            statement_remedy: "",
+            has_transactions: false,
+            refuses_repeats: false,
+            can_replace: false,
+            has_collations: false,
+            numbers_ids_in_order: false,
+            usual_key_bytes: usize::MAX,
+            has_strict_expressions: true,
+            values: ValueLimits::NONE,
+            zone: server.dialer.asked_zone().or(server.info.zone.as_ref()).cloned(),
+            asked_zone: server.dialer.asked_zone().cloned(),
+            timeout: server.timeout(),
+            schema_file: "schema.clickhouse.sql",
+            syntax: Syntax::Backslashes,
+        };
+        Self { server, features }
+    }
+
+    fn journal(&self, table: &TableName, state_dir: Option<&Path>) -> Result<Journal> {
+        Journal::locate(state_dir, &self.server.dialer.options.address(), &table.to_string())
+    }
+
+    fn run(&self, sql: &str, action: &str) -> Result<()> {
+        self.server.query(sql).map(drop).map_err(|fault| fault.during(action))
+    }
+
+    /// A replica may not have the rows that went to another yet.
+    fn catch_up(&self, name: &TableName) -> Result<()> {
+        let sql = format!(
+            "SELECT 1 FROM system.tables WHERE database = {} AND name = {} AND match(engine, '^(Replicated|Shared)')",
+            quote::string(name.database()),
+            quote::string(&name.table)
+        );
+        let action = format!("bring this replica of {name} up to date");
+        match self.server.query(&sql).map_err(|fault| fault.during(&action))?.is_empty() {
+            true => Ok(()),
+            false => self
+                .run(&format!("SYSTEM SYNC REPLICA {} LIGHTWEIGHT", quote::table(name)), &action),
+        }
+    }
+}
+
+impl Target for ClickHouse {
+    fn dialect(&self) -> Dialect {
+        Dialect::ClickHouse
+    }
+
+    fn features(&self) -> &Features {
+        &self.features
+    }
+
+    fn catalog(&self) -> &dyn Catalog {
+        self
+    }
+
+    fn describe(&self, name: &TableName) -> Result<Table> {
+        self.table(name)
+    }
+
+    fn design(&self, name: &TableName, draft: &Draft) -> Result<Design> {
+        types::design(name, draft)
+    }
+
+    fn create(&self, design: &Design) -> Result<String> {
+        self.run(&design.choices[0], &format!("create {}", design.table.name))
+            .map(|()| design.choices[0].clone())
+    }
+
+    fn design_addition(&self, table: &Table, draft: &Draft) -> Result<Design> {
+        types::addition(table, draft)
+    }
+
+    fn add_columns(&self, design: &Design) -> Result<()> {
+        self.run(&design.choices[0], &format!("add columns to {}", design.table.name))
+    }
+
+    fn history(&self, name: &TableName, state_dir: Option<&Path>) -> Result<History> {
+        self.journal(name, state_dir)?.read(History::default())
+    }
+
+    fn open<'a>(&'a self, table: &Table, settings: Settings<'a>) -> Result<Box<dyn Store + 'a>> {
+        let options = settings.options;
+        let refusals = [
+            (options.atomic, "--atomic, since an INSERT over several partitions is not"),
+            (
+                options.on_duplicate != OnDuplicate::Error,
+                "--on-duplicate, since the table's engine decides that",
+            ),
+            (!options.partitions.is_empty(), "--partitions; select the rows with --where"),
+            (
+                self.server.dialer.options.hosts.len() > 1,
+                "several hosts, since a batch in doubt shows only on its own",
+            ),
+        ];
+        match refusals.into_iter().find(|(is_asked, _)| *is_asked) {
+            Some((_, what)) => Err(Error::usage(format!("ClickHouse takes no {what}"))),
+            None => Ok(Box::new(PartStore::new(self, table.clone(), options))),
+        }
+    }
+
+    fn with_hooks(&self, hooks: Hooks) -> Box<dyn Target> {
+        Box::new(Self::new(self.server.with_hooks(hooks)))
+    }
+
+    fn greatest(&self, table: &TableName, column: &str) -> Result<Option<String>> {
+        let (described, name) = (self.table(table)?, quote::name(column));
+        let is_instant = described
+            .column_named(&fold(column))
+            .is_some_and(|at| matches!(described.columns[at].ty, Type::DateTime { .. }));
+        let zone = if is_instant { ",'UTC'),'Z'" } else { ")" };
+        let sql = format!(
+            "SELECT concat('',toString(maxOrNull({name}){zone}) FROM {}",
+            quote::table(table)
+        );
+        let rows = self
+            .server
+            .query(&sql)
+            .map_err(|fault| fault.during(&format!("find the newest row of {table}")))?;
+        Ok(Some(rows.first(0).to_owned()).filter(|text| !text.is_empty()))
+    }
+
+    fn version(&self) -> String {
+        self.server.info.version.clone()
+    }
+
+    fn grants(&self) -> Vec<String> {
+        self.server
+            .query("SHOW GRANTS")
+            .unwrap_or_default()
+            .iter()
+            .map(|row| row.at(0).to_owned())
+            .collect()
+    }
+
+    fn specimens(&self) -> Vec<Specimen> {
+        types::specimens()
+    }
+
+    fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch> {
+        // A table is made only by an account that may drop it.
+        let drop = format!("DROP TABLE IF EXISTS {}", quote::table(name));
+        let create = format!(
+            "CREATE TABLE {} (id Int32, v Nullable({ty})) ENGINE = MergeTree ORDER BY id",
+            quote::table(name)
+        );
+        self.server.scratch(
+            self.server.query(&drop).and_then(|_| self.server.query(&create)).map(|_| ()),
+            ty,
+        )
+    }
+
+    fn drop_scratch(&self, name: &TableName) -> Result<()> {
+        self.run(&format!("DROP TABLE IF EXISTS {} SYNC", quote::table(name)), "drop it")
+    }
+}

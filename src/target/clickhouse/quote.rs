@@ -1,0 +1,130 @@
+//! Names, values and rows as ClickHouse reads them. It knows fewer escapes than MySQL.
+
+use crate::encode::{Cell, CellKind, Nested, Term};
+use crate::schema::{Table, TableName, Type};
+use crate::target::Batch;
+use crate::target::select::Words;
+use crate::value::number::Number;
+
+pub(super) const WORDS: Words = Words { name, table, literal: in_condition };
+
+fn quoted(text: &str, mark: char) -> String {
+    format!(
+        "{mark}{}{mark}",
+        text.replace('\\', r"\\").replace(mark, &format!("\\{mark}")).replace('\0', r"\0")
+    )
+}
+
+pub(super) fn name(name: &str) -> String {
+    quoted(name, '`')
+}
+
+pub(super) fn table(table: &TableName) -> String {
+    table.database.iter().chain([&table.table]).map(|part| name(part)).collect::<Vec<_>>().join(".")
+}
+
+pub(super) fn string(text: &str) -> String {
+    quoted(text, '\'')
+}
+
+/// Many versions read a float's digits quickly and not exactly, so it goes as its bits.
+fn scalar(ty: &Type, cell: &str) -> String {
+    match ty {
+        Type::Float { single: true, .. } => format!(
+            "reinterpretAsFloat32(toUInt32({}))",
+            cell.parse::<f32>().unwrap_or(f32::NAN).to_bits()
+        ),
+        Type::Float { .. } => format!(
+            "reinterpretAsFloat64(toUInt64({}))",
+            cell.parse::<f64>().unwrap_or(f64::NAN).to_bits()
+        ),
+        Type::Boolean => (cell == "1").to_string(),
+        _ if ty.is_number() => cell.into(),
+        _ => string(cell),
+    }
+}
+
+/// There, a bare number may be a float, and a time takes no offset.
+fn in_condition(ty: &Type, cell: &str) -> String {
+    match ty {
+        Type::Decimal(_) | Type::Integer { .. } => string(cell),
+        Type::DateTime { precision, .. } => {
+            format!("toDateTime64({},{precision},'UTC')", string(cell.trim_end_matches("+00:00")))
+        }
+        _ => scalar(ty, cell),
+    }
+}
+
+fn has_floats(ty: &Type) -> bool {
+    match ty {
+        Type::Array(inner) | Type::Map(_, inner) => has_floats(inner),
+        ty => matches!(ty, Type::Float { .. }),
+    }
+}
+
+fn nested(ty: &Type, cell: &str) -> String {
+    match Nested::read(ty, cell) {
+        Nested::Null => "NULL".into(),
+        Nested::Scalar(text) => scalar(ty, &text),
+        Nested::List(items) => format!(
+            "[{}]",
+            items.into_iter().map(|(ty, item)| nested(ty, item)).collect::<Vec<_>>().join(",")
+        ),
+        Nested::Map(key_type, value_type, entries) => {
+            // Braces are no SQL, so they cannot hold a function.
+            let is_sql = has_floats(value_type);
+            let key = if is_sql { in_condition } else { scalar };
+            let entry = |(name, value): (std::borrow::Cow<'_, str>, _)| {
+                format!(
+                    "{}{}{}",
+                    key(key_type, &name),
+                    if is_sql { ',' } else { ':' },
+                    nested(value_type, value)
+                )
+            };
+            let entries = entries.into_iter().map(entry).collect::<Vec<_>>().join(",");
+            if is_sql { format!("map({entries})") } else { format!("{{{entries}}}") }
+        }
+    }
+}
+
+/// The server does no arithmetic on text, and wraps or cuts a result that does not fit unless it is cast with care.
+fn expression(cell: Cell<'_>, declared: &str) -> String {
+    let terms: Vec<Term<'_>> = cell.terms().collect();
+    let spelt = |(at, term): (usize, &Term<'_>)| match term {
+        Term::Sql(sql) => (*sql).to_owned(),
+        Term::Text(text)
+            if Term::is_operand(&terms, at)
+                && let Some(number) = Number::parse(text) =>
+        {
+            format!(" toDecimal256({},{}) ", string(text), number.decimal_places())
+        }
+        Term::Text(text) => format!(" {} ", string(text)),
+        Term::Bytes(digits) => format!(" unhex('{digits}') "),
+        Term::Null => " NULL ".into(),
+    };
+    let sql: String = terms.iter().enumerate().map(spelt).collect();
+    format!("accurateCast({sql},{})", string(declared))
+}
+
+/// From the list of columns to the last row. `settings` go between the two.
+pub(super) fn rows(table: &Table, batch: &Batch, settings: &str) -> String {
+    let names: Vec<String> =
+        batch.columns.iter().map(|column| name(&table.columns[*column].name)).collect();
+    let mut out = format!("({}) {settings} VALUES ", names.join(","));
+    for (cell, (at, column)) in batch.cells.iter().zip(batch.columns.iter().enumerate().cycle()) {
+        let column = &table.columns[*column];
+        out.push(if at == 0 { '(' } else { ',' });
+        out += &match cell.kind {
+            CellKind::Value | CellKind::Default if column.ty.is_nested() => {
+                nested(&column.ty, cell.text)
+            }
+            CellKind::Value | CellKind::Default => scalar(&column.ty, cell.text),
+            CellKind::Null => "NULL".into(),
+            CellKind::Generated => "DEFAULT".into(),
+            CellKind::Expression => expression(cell, &column.declared),
+        };
+        out.extend((at + 1 == names.len()).then_some(')'));
+    }
+    out
+}

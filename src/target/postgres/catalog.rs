@@ -1,0 +1,251 @@
+//! PostgreSQL's tables. A schema stands where other servers have a database.
+//!
+//! Catalog columns that 9.4 lacks are read through `to_json`, which gives NULL for them there.
+
+use std::path::Path;
+
+use super::server::{Rows, Server};
+use super::{quote, types};
+use crate::encode::default_cell;
+use crate::error::{Error, Result, suggestion};
+use crate::schema::{Column, Fill, ForeignKey, Model, Table, TableName, Type, fold};
+use crate::sql::changes;
+use crate::sql::lexer::{self, Class, Syntax};
+use crate::target::{Catalog, Effect};
+
+/// Of a relation `c`, with its schema `n`.
+const RELATIONS: &str = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace";
+
+pub(super) fn oid(table: &TableName) -> String {
+    format!("{}::regclass", quote::string(&quote::table(table)))
+}
+
+/// A default that is one literal, with or without a cast.
+fn constant(default: &str) -> Option<String> {
+    let tokens = lexer::solid(&lexer::tokens_in(default, Syntax::Standard));
+    match &tokens[..] {
+        [text, cast @ ..] if text.class == Class::Text => {
+            let is_type = |token: &lexer::Token<'_>| {
+                token.class != Class::Symbol || token.is_any(&[":", "."])
+            };
+            cast.iter().all(is_type).then(|| text.text[1..text.text.len() - 1].replace("''", "'"))
+        }
+        _ => (matches!(default, "true" | "false") || default.parse::<f64>().is_ok())
+            .then(|| default.into()),
+    }
+}
+
+fn column(row: &[String]) -> Column {
+    let [name, declared, not_null, default, sequence, generated, members, depth, is_domain] = row
+    else {
+        unreachable!("the query has these columns")
+    };
+    let mut ty = types::parse(declared, serde_json::from_str(members).ok());
+    for _ in 1..depth.parse().unwrap_or(1) {
+        ty = if ty.is_nested() { Type::Array(ty.into()) } else { ty };
+    }
+    let mut column = types::column(name, declared, ty, not_null != "t");
+    (column.auto_increment, column.generated) = (!sequence.is_empty(), !generated.is_empty());
+    column.draws_numbers = sequence.is_empty() && default.contains("nextval(");
+    column.fill_keyword = "DEFAULT".into();
+    match constant(default)
+        .filter(|_| !column.ty.is_nested())
+        .and_then(|text| default_cell(&column, &text))
+    {
+        Some(cell) if !column.auto_increment => column.fill = Fill::Default(cell),
+        _ if column.auto_increment || !default.is_empty() || is_domain == "t" => {
+            column.fill = Fill::Generated
+        }
+        _ => {}
+    }
+    column
+}
+
+impl Server {
+    fn about(&self, table: &TableName, sql: &str) -> Result<Rows> {
+        let rows = self.query(&sql.replace("$table", &oid(table)));
+        rows.map_err(|fault| fault.during(&format!("read the definition of {table}")))
+    }
+
+    /// A name is taken as it is, or else in lower case, as SQL would without quotes.
+    fn relation(&self, name: &TableName) -> Result<Option<(TableName, String)>> {
+        let among = |name: &str| {
+            format!("IN ({}, {})", quote::string(name), quote::string(&name.to_ascii_lowercase()))
+        };
+        let place = name.database.as_deref().map_or("pg_table_is_visible(c.oid)".into(), |it| {
+            format!("n.nspname::text {}", among(it))
+        });
+        let sql = format!(
+            "SELECT n.nspname, c.relname, c.relkind FROM {RELATIONS} WHERE c.relname::text {} AND {place} \
+             ORDER BY c.relname::text <> {}, n.nspname::text <> {}",
+            among(&name.table),
+            quote::string(&name.table),
+            quote::string(name.database()),
+        );
+        let rows = self.query(&sql).map_err(|fault| fault.during(&format!("look for {name}")))?;
+        Ok(rows.first().map(|row| (TableName::qualified(&row[0], &row[1]), row[2].clone())))
+    }
+
+    pub(super) fn describe(&self, name: &TableName) -> Result<Table> {
+        let name = match self.relation(name)? {
+            Some((name, kind)) if kind == "r" || kind == "p" => name,
+            Some((name, _)) => {
+                return Err(Error::usage(format!(
+                    "{name} is a view or a foreign table; load the table behind it"
+                )));
+            }
+            None => {
+                let tables = self.tables(name.database())?;
+                let nearest = suggestion(&name.table, tables.iter().map(String::as_str));
+                return Err(Error::usage(format!("there is no table {name}{nearest}")));
+            }
+        };
+        let columns = self.about(&name,
+            "SELECT a.attname, CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod) ELSE format_type(a.atttypid, a.atttypmod) END, \
+             a.attnotnull OR t.typnotnull, pg_get_expr(d.adbin, d.adrelid), pg_get_serial_sequence($table::text, a.attname), \
+             to_json(a)->>'attgenerated', (SELECT json_agg(enumlabel) FROM pg_enum WHERE enumtypid IN (t.oid, t.typelem, t.typbasetype)), \
+             a.attndims, t.typdefault IS NOT NULL \
+             FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum \
+             WHERE a.attrelid = $table AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum")?;
+        let columns: Vec<Column> = columns.iter().map(|row| column(row)).collect();
+        let mut table = Table {
+            name,
+            columns,
+            model: Model::Append,
+            keys: Vec::new(),
+            foreign_keys: Vec::new(),
+        };
+        table.check_names()?;
+        let keys = self.about(&table.name,
+            "SELECT (SELECT json_agg(a.attname ORDER BY k) FROM generate_series(0, coalesce((to_json(i)->>'indnkeyatts')::int, i.indnatts) - 1) k \
+             JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[k]) FROM pg_index i \
+             WHERE i.indrelid = $table AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL \
+             ORDER BY NOT i.indisprimary, i.indexrelid")?;
+        let key = |row: &Vec<String>| {
+            let names: Vec<String> = serde_json::from_str(&row[0]).ok()?;
+            names.iter().map(|name| table.column_named(&fold(name))).collect::<Option<Vec<_>>>()
+        };
+        table.keys = keys.iter().filter_map(key).collect();
+        let parents = format!(
+            "SELECT n.nspname, c.relname FROM {RELATIONS} JOIN pg_constraint k ON k.confrelid = c.oid WHERE k.conrelid = $table"
+        );
+        let parent = |row: &Vec<String>| ForeignKey {
+            parent: TableName::qualified(&row[0], &row[1]),
+            columns: Vec::new(),
+            parent_columns: Vec::new(),
+        };
+        table.foreign_keys = self.about(&table.name, &parents)?.iter().map(parent).collect();
+        Ok(table)
+    }
+
+    /// The other tables that reference one of these, each with whether a DELETE would change it.
+    pub(super) fn children(&self, tables: &[TableName]) -> Result<Vec<(TableName, bool)>> {
+        let Some(first) = tables.first() else { return Ok(Vec::new()) };
+        let all = tables.iter().map(oid).collect::<Vec<_>>().join(",");
+        let sql = format!(
+            "SELECT n.nspname, c.relname, k.confdeltype NOT IN ('a', 'r') FROM {RELATIONS} JOIN pg_constraint k ON k.conrelid = c.oid \
+             WHERE k.confrelid IN ({all})"
+        );
+        let rows = self
+            .query(&sql)
+            .map_err(|fault| fault.during(&format!("find the tables that reference {first}")))?;
+        Ok(rows.iter().map(|row| (TableName::qualified(&row[0], &row[1]), row[2] == "t")).collect())
+    }
+
+    /// Those of the INSERT triggers in one table's schema. TRUNCATE runs no DELETE trigger.
+    pub(super) fn effects(&self, any: &TableName) -> Result<Vec<Effect>> {
+        let sql = format!(
+            "SELECT c.relname, p.prosrc FROM {RELATIONS} JOIN pg_trigger g ON g.tgrelid = c.oid JOIN pg_proc p ON p.oid = g.tgfoid \
+             WHERE NOT g.tgisinternal AND g.tgtype & 4 > 0 AND n.nspname = {}",
+            quote::string(any.database())
+        );
+        let mut effects = Vec::new();
+        for row in self.query(&sql).map_err(|fault| fault.during("list the triggers"))? {
+            let (table, tokens) =
+                (any.sibling(&row[0]), lexer::solid(&lexer::tokens_in(&row[1], Syntax::Standard)));
+            for (target, adds_rows) in changes::changed(&tokens, &table) {
+                let effect = |target| Effect {
+                    table: table.clone(),
+                    is_on_insert: true,
+                    target,
+                    adds_rows,
+                    may_fail: false,
+                };
+                effects.extend(self.find(&target)?.map(effect));
+            }
+        }
+        Ok(effects)
+    }
+
+    fn names(&self, sql: &str) -> Result<Vec<String>> {
+        Ok(self.query(sql).map_err(|fault| fault.during("read the catalog"))?.concat())
+    }
+}
+
+impl Catalog for Server {
+    fn database(&self) -> Option<&str> {
+        self.schema.as_deref()
+    }
+
+    fn title(&self) -> Option<&str> {
+        Some(&self.database)
+    }
+
+    fn qualify(&self, name: &TableName) -> Result<TableName> {
+        let unplaced =
+            || Error::usage(format!("no schema is chosen for table {name}; write SCHEMA.{name}"));
+        match self.relation(name)? {
+            Some((found, _)) => Ok(found),
+            None => Ok(TableName::qualified(
+                name.database.as_deref().or(self.database()).ok_or_else(unplaced)?,
+                &name.table,
+            )),
+        }
+    }
+
+    fn find(&self, name: &TableName) -> Result<Option<TableName>> {
+        Ok(self.relation(name)?.map(|(name, _)| name))
+    }
+
+    fn databases(&self) -> Result<Vec<String>> {
+        self.names("SELECT nspname FROM pg_namespace WHERE nspname <> 'pg_catalog'")
+    }
+
+    /// A partition's or an heir's rows are also those of its parent.
+    fn tables(&self, schema: &str) -> Result<Vec<String>> {
+        self.names(&format!(
+            "SELECT c.relname FROM {RELATIONS} WHERE c.relkind IN ('r', 'p') AND n.nspname = {} \
+             AND c.oid NOT IN (SELECT inhrelid FROM pg_inherits) ORDER BY 1",
+            quote::string(schema)
+        ))
+    }
+
+    fn holds_rows(&self, name: &TableName) -> Result<Option<bool>> {
+        match self.query(&format!("SELECT 1 FROM {} LIMIT 1", quote::table(name))) {
+            Ok(rows) => Ok(Some(!rows.is_empty())),
+            Err(fault) if fault.is_denied() => Ok(None),
+            Err(fault) => Err(fault.during(&format!("look for rows in {name}"))),
+        }
+    }
+
+    fn run_schema(&self, path: &Path, statements: &[(usize, String)]) -> Result<()> {
+        // A table, another object, a function, a schema, and a column. A second primary key has the code 42P16.
+        const PRESENT: [&str; 5] = ["42P07", "42710", "42723", "42P06", "42701"];
+        let mut session = self.session().map_err(|fault| fault.during("connect"))?;
+        for (line, sql) in statements {
+            match super::server::query(&mut session, sql) {
+                Err(fault) if fault.may_pass() => {
+                    return Err(fault.during(&format!("run {}", path.display())));
+                }
+                Err(fault)
+                    if !fault.is(&PRESENT)
+                        && !(fault.is(&["42P16"]) && sql.starts_with("ALTER")) =>
+                {
+                    return Err(Error::input(format!("{}:{line}", path.display()), fault.reason()));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! ClickHouse, on its real engine. `tests/clickhouse.sh` installs that, and runs these.
+
+use crate::crashes::kill_rounds;
+use crate::formats::{load, refused};
+use crate::support::db::Db;
+use crate::support::proxy::{Mishap, Proxy};
+use crate::support::{COLUMNS, csv, repository, rows};
+
+fn one(db: &Db, ty: &str, text: &str) -> Result<String, String> {
+    let file = format!("id,v\n1,\"{}\"\n", text.replace('"', "\"\""));
+    load(db, &format!("id Int32, v {ty}"), "t.csv", file, "--verify")
+        .map(|rows| rows[0][2..].to_owned())
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn every_type_keeps_its_edge_values() {
+    let db = Db::clickhouse();
+    let json = db.run("doctor --json").json();
+    let checks = json["Checks"].as_array().unwrap();
+    assert!(checks.len() > 15 && checks.iter().all(|it| it["Verdict"] == "holds"), "{json:#}");
+    assert!(db.tables().is_empty());
+    for (ty, text, wanted) in [
+        ("LowCardinality(Nullable(String))", r"a\b'c", r"a\b'c"),
+        ("DateTime('Asia/Tokyo')", "2024-03-01 09:00", "2024-03-01 09:00:00"),
+        ("DateTime64(3,'UTC')", "2024-03-01T09:00:00.5+08:00", "2024-03-01 01:00:00.500"),
+        (
+            "Array(Nullable(Decimal(38,2)))",
+            "[123456789012345678901234567890.12,null]",
+            "[123456789012345678901234567890.12,NULL]",
+        ),
+        ("Array(Array(Float64))", "[[945.2706955539223],[]]", "[[945.2706955539223],[]]"),
+        ("Map(String,Array(UInt8))", "{k:[1,255]}", "{'k':[1,255]}"),
+        ("Map(Date,Float32)", r#"{"2024-03-01":0.1}"#, "{'2024-03-01':0.1}"),
+        ("Array(DateTime('UTC'))", r#"["2024-03-01T09:00:00+08:00"]"#, "['2024-03-01 01:00:00']"),
+    ] {
+        assert_eq!(one(&db, ty, text).as_deref(), Ok(wanted), "{ty}");
+    }
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn what_the_server_would_change_is_refused() {
+    let db = Db::clickhouse();
+    for (ty, text, complaint) in [
+        ("UInt8", "300", "out of range"),
+        ("UInt128", "340282366920938463463374607431768211456", "out of range"),
+        ("Int32", "", "NOT NULL"),
+        ("Date", "1969-12-31", "out of range"),
+        ("Date32", "2300-01-01", "out of range"),
+        ("DateTime", "1950-01-01 00:00:00", "out of range"),
+        ("DateTime64(9)", "2263-01-01 00:00:00", "out of range"),
+        ("DateTime('America/New_York')", "2024-03-10 02:30:00", "skipped"),
+        ("Decimal(5,2)", "1.005", "decimal places"),
+        ("FixedString(3)", "a", "pad it"),
+        ("Enum8('a' = 1)", "1", "not one of"),
+        ("Array(Int32)", "[null]", "holds a NULL"),
+        ("Array(Array(Nullable(Int8)))", "[null]", "holds a NULL"),
+        ("Map(Date,Int8)", r#"{"1960-01-01":1}"#, "out of range"),
+        ("Tuple(Int8,Int8)", "[1,2]", "compute the column"),
+    ] {
+        refused(one(&db, ty, text).map(|row| vec![row]), &[complaint]);
+    }
+    refused(
+        load(&db, "n UInt8", "t.csv", "a\n150\n", "--columns 'a, n = a * 2'"),
+        &["refused these rows"],
+    );
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn a_missing_key_gets_its_columns_default() {
+    let columns = "id Int32, n Int8 DEFAULT 7, s String DEFAULT 'it''s', k Int32 DEFAULT id + 1, m Int32 MATERIALIZED id";
+    let text = "{\"id\":1}\n{\"id\":2,\"n\":0,\"s\":\"\",\"k\":0}";
+    assert_eq!(
+        load(&Db::clickhouse(), columns, "t.jsonl", text, "").unwrap(),
+        ["1|7|it's|2", "2|0||0"]
+    );
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn the_access_log_is_there_once_after_two_loads() {
+    let db = Db::clickhouse();
+    db.create_example("access_log");
+    let pattern = r#"%{IP:client} \S+ \S+ \[%{HTTPDATE:seen_at}\] "%{WORD:method} %{NOTSPACE:url}[^"]*" %{INT:status} %{INT:size}"#;
+    let (log, load) = (repository("examples/data/access.log"), "load --table access_log --grok");
+    db.run(&format!("{load} '{pattern}' {log}")).ok();
+    db.run(&format!("{load} '{pattern}' {log}")).ok().says("nothing to load");
+    let lines = std::fs::read_to_string(log).unwrap().lines().count();
+    assert_eq!(
+        db.lines_of("SELECT count(), uniqExact(seen_at), min(seen_at) FROM access_log"),
+        [format!("{lines}|{lines}|2018-10-25 19:09:32")]
+    );
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn a_batch_in_doubt_is_completed_from_whatever_part_of_it_was_stored() {
+    for settings in ["", "SETTINGS non_replicated_deduplication_window = 100"] {
+        let db = Db::clickhouse();
+        db.sql(&format!("CREATE TABLE t ({COLUMNS}) ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id {settings}"));
+        db.write("t.csv", csv(0..9));
+        let (inserts, name, port) =
+            (std::sync::atomic::AtomicU32::new(0), db.name.clone(), db.port);
+        let proxy = Proxy::start(db.port, move |sql| {
+            let number = sql
+                .starts_with("INSERT")
+                .then(|| inserts.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+            // While the client is waiting, one partition of the lost batch goes.
+            if sql.contains("system.processes")
+                && inserts.load(std::sync::atomic::Ordering::Relaxed) == 1
+            {
+                let mut admin =
+                    mysql::Conn::new(crate::support::servers::connect_options(port, Some(&name)))
+                        .unwrap();
+                mysql::prelude::Queryable::query_drop(&mut admin, "ALTER TABLE t DROP PARTITION 1")
+                    .unwrap();
+            }
+            match number {
+                Some(0) => Some(Mishap::CutAfter),
+                Some(2) => Some(Mishap::CutBefore),
+                _ => None,
+            }
+        });
+        db.run(&format!(
+            "load t.csv --batch-rows 3 --connections 1 --url {}",
+            db.url_through(proxy.port())
+        ))
+        .ok();
+        assert_eq!(db.rows("t"), rows(0..9));
+        db.sql("DELETE FROM t WHERE id < 3");
+        db.run("load t.csv --batch-rows 3 --only-missing").ok();
+        assert_eq!(db.rows("t"), rows(0..9));
+    }
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn killed_loads_finish_with_each_row_once() {
+    kill_rounds(&Db::clickhouse(), 15, |rng| format!("--batch-rows {}", rng.u8(3..9)), |_| ());
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn an_engine_that_merges_rows_is_keyed_or_unreadable() {
+    let db = Db::clickhouse();
+    db.sql("CREATE TABLE t (id Int32, n Int32) ENGINE = ReplacingMergeTree ORDER BY id");
+    db.sql("CREATE TABLE sums (id Int32, n Int32) ENGINE = SummingMergeTree ORDER BY id");
+    db.sql("CREATE TABLE lost (id Int32, n Int32) ENGINE = Null");
+    for text in ["1,1\n1,2\n2,2\n", "1,3\n", "1,1\n1,2\n2,2\n"] {
+        db.write("t.csv", format!("id,n\n{text}"));
+        db.run("load t.csv --verify").ok();
+    }
+    (0..2).for_each(|_| _ = db.run("load t.csv -t sums").ok());
+    assert_eq!([db.rows("t FINAL"), db.rows("sums FINAL")], [["1|2", "2|2"], ["1|3", "2|2"]]);
+    db.run("verify t.csv -t sums").exits(2).says("aggregates");
+    db.run("load t.csv -t lost").exits(2).says("MergeTree family");
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn tables_are_made_seeded_and_copied_into_and_other_options_are_refused_by_name() {
+    let (db, source) = (Db::clickhouse(), Db::mariadb());
+    db.write("f/t.csv", "id,Unit Price,at\n1,2.50,2024-03-01 09:00:00\n");
+    (0..2).for_each(|_| _ = db.run("seed f --create").ok());
+    db.write("t.csv", "id,city\n2,Bath\n");
+    for option in ["--atomic", "--truncate", "--partitions p", "--on-duplicate skip"] {
+        db.run(&format!("load t.csv --ignore-unknown {option}"))
+            .exits(2)
+            .says(option.split(' ').next().unwrap());
+    }
+    db.run("load t.csv --add-columns").ok();
+    assert_eq!(db.rows("t"), ["1|2.5|2024-03-01 09:00:00|~", "2|~|~|Bath"]);
+    db.run("load t.csv --no-atomic --clear 'DELETE FROM t WHERE id > ?' --param 0").ok();
+    assert_eq!(db.rows("t"), ["2|~|~|Bath"]);
+    source.sql(
+        "CREATE TABLE c (at DATETIME NOT NULL); INSERT c VALUES ('2024-03-01'), ('2024-03-02')",
+    );
+    for _ in 0..2 {
+        db.run(&format!("copy --from {} --tables c --create --since at", source.url)).ok();
+        assert_eq!(db.rows("c"), source.rows("c"));
+        source.sql("INSERT c VALUES ('2024-03-02')");
+    }
+}
