@@ -11,6 +11,6 @@ venv="${CARGO_TARGET_DIR:-$PWD/target}/chdb"
 "$venv/bin/pip" install --quiet --no-deps 'chdb-core>=26.11,<27'
 export ROWFERRY_TEST_PYTHON="$venv/bin/python" RUST_TEST_THREADS="${RUST_TEST_THREADS:-4}"
 cargo test --locked --test it -- --ignored clickhouse:: "$@"
-# A DateTime is an instant, so another --timezone leaves its rows as they are.
+# A DateTime is an instant, so another --timezone leaves its rows as they are, and --atomic is refused.
 [ $# -gt 0 ] || ROWFERRY_TEST_SERVER=clickhouse cargo test --locked --test it -- \
-    reruns:: ways_out:: --skip a_corrected_time_zone
+    reruns:: ways_out:: --skip a_corrected_time_zone --skip a_refresh_in_two_parts

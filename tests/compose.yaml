@@ -1,5 +1,5 @@
-# One-backend clusters from the official images, for the suite behind ROWFERRY_TEST_URL.
-# Start one at a time: both publish their query port as 127.0.0.1:9030.
+# Servers from the official images, for the suite behind ROWFERRY_TEST_URL.
+# Start Doris and StarRocks one at a time: both publish their query port as 127.0.0.1:9030.
 name: rowferry
 
 services:
@@ -7,6 +7,20 @@ services:
     profiles: [starrocks]
     image: starrocks/allin1-ubuntu:${STARROCKS_VERSION:-4.0-latest}
     ports: ["127.0.0.1:9030:9030"]
+
+  postgres:
+    profiles: [postgres]
+    image: postgres:${POSTGRES_VERSION:-17}
+    ports: ["127.0.0.1:5432:5432"]
+    environment:
+      POSTGRES_HOST_AUTH_METHOD: trust
+
+  clickhouse:
+    profiles: [clickhouse]
+    image: clickhouse/clickhouse-server:${CLICKHOUSE_VERSION:-latest}
+    ports: ["127.0.0.1:9004:9004"]
+    environment:
+      CLICKHOUSE_SKIP_USER_SETUP: "1"
 
   # Its heap is 8 GB unless it is told otherwise, and its JDK may fail on the host's cgroups.
   doris-frontend:

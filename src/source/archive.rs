@@ -111,7 +111,8 @@ pub(super) fn unpack(archive: &Input) -> Result<Option<Vec<(String, Region)>>> {
         (compression::unpacked(&magic, bytes.clone()).map_err(unreadable)?, Vec::new());
     (&mut stream).take(512).read_to_end(&mut head).map_err(unreadable)?;
     let is_zip = magic.starts_with(b"PK\x03\x04") && !super::is_workbook(&bytes);
-    if !is_zip && !(infer::archive::is_tar(&head) && head.contains(&0)) {
+    let is_tar = infer::archive::is_tar(&head) && head.contains(&0);
+    if !is_zip && !is_tar {
         return Ok(None);
     }
     let spool = tempfile::tempfile().map_err(Error::spool)?;

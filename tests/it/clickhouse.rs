@@ -98,7 +98,7 @@ fn the_access_log_is_there_once_after_two_loads() {
 #[ignore = "needs the engine"]
 fn a_batch_in_doubt_is_completed_from_whatever_part_of_it_was_stored() {
     for settings in ["", "SETTINGS non_replicated_deduplication_window = 100"] {
-        let db = Db::clickhouse();
+        let db = Db::own_clickhouse();
         db.sql(&format!("CREATE TABLE t ({COLUMNS}) ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id {settings}"));
         db.write("t.csv", csv(0..9));
         let (inserts, name, port) =

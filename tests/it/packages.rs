@@ -55,7 +55,8 @@ fn an_archive_that_may_lack_rows_is_refused() {
 #[test]
 fn each_compression_is_read_to_its_last_stream_and_refused_if_cut() {
     let db = Db::mariadb();
-    let packers: [fn(&[u8]) -> Vec<u8>; 3] = [
+    type Packer = fn(&[u8]) -> Vec<u8>;
+    let packers: [Packer; 3] = [
         |text| {
             let mut packer = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
             packer.write_all(text).and_then(|()| packer.finish()).unwrap()

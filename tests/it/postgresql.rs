@@ -204,7 +204,7 @@ fn two_hundred_killed_loads_lose_and_double_nothing() {
 
 #[test]
 fn a_commit_that_is_lost_or_whose_reply_is_lost_counts_once() {
-    let (db, commits) = (Db::postgres(), Arc::new(AtomicU32::new(0)));
+    let (db, commits) = (Db::own_postgres(), Arc::new(AtomicU32::new(0)));
     db.create("t", COLUMNS);
     db.write("t.csv", csv(0..9));
     let (port, seen) = (db.port, Arc::clone(&commits));
@@ -242,7 +242,7 @@ fn two_loads_of_one_table_take_turns() {
 
 #[test]
 fn the_grants_that_the_manual_lists_are_enough() {
-    let (db, user) = (Db::postgres(), format!("u{:08x}", fastrand::u32(..)));
+    let (db, user) = (Db::own_postgres(), format!("u{:08x}", fastrand::u32(..)));
     db.create("t", "id serial, s text");
     db.sql(include_str!("../../sql/ledger.postgres.sql"));
     db.sql(&format!("CREATE USER {user}; GRANT SELECT, INSERT ON t, rowferry_labels TO {user}"));

@@ -42,7 +42,7 @@ fn moment(cell: ExcelDateTime) -> Content {
     let date = format!("{year:04}-{month:02}-{day:02}");
     // The library moves what is out of range to the nearest day. The year 1900 had no leap day.
     let is_past_9999 = serial >= LAST_DAY + 1.0
-        || (date == "9999-12-31" && serial < LAST_DAY && serial >= LAST_DAY - 1461.0);
+        || (date == "9999-12-31" && (LAST_DAY - 1461.0..LAST_DAY).contains(&serial));
     if serial < 0.0 || is_past_9999 || date == "1900-02-29" {
         return Err(format!("has the format of a date, and {serial} is none"));
     }

@@ -237,13 +237,12 @@ impl Catalog for Server {
                 Err(fault) if fault.may_pass() => {
                     return Err(fault.during(&format!("run {}", path.display())));
                 }
-                Err(fault)
-                    if !fault.is(&PRESENT)
-                        && !(fault.is(&["42P16"]) && sql.starts_with("ALTER")) =>
-                {
+                Err(fault) if fault.is(&PRESENT) => {}
+                Err(fault) if fault.is(&["42P16"]) && sql.starts_with("ALTER") => {}
+                Err(fault) => {
                     return Err(Error::input(format!("{}:{line}", path.display()), fault.reason()));
                 }
-                _ => {}
+                Ok(_) => {}
             }
         }
         Ok(())

@@ -73,7 +73,7 @@ pub(super) struct CopyStore<'a> {
     open: Open,
     /// Its transaction is that of several tables, which has emptied this one.
     is_joined: bool,
-    /// How often it has been locked, and asked to remove rows.
+    /// Whether it has been locked, and asked to remove rows.
     was_locked: AtomicBool,
     was_emptied: AtomicBool,
     has_ledger: AtomicBool,
@@ -234,8 +234,11 @@ impl Store for CopyStore<'_> {
         let scanned = match &mut *lock(&self.open) {
             Some((session, _)) => scan(session),
             None => self.server.session().and_then(|mut session| {
-                scan(&mut session)
-                    .inspect(|whole| whole.is_ok().then(|| session.give_back()).unwrap_or_default())
+                let whole = scan(&mut session)?;
+                if whole.is_ok() {
+                    session.give_back();
+                }
+                Ok(whole)
             }),
         };
         match scanned.map_err(|fault| self.during("read the rows of", fault))? {

@@ -158,16 +158,22 @@ impl Db {
     }
 
     pub(crate) fn postgres() -> Self {
-        static SERVER: OnceLock<Daemon> = OnceLock::new();
         let live = Self::live().filter(|db| db.dialect == Dialect::PostgreSql);
-        live.unwrap_or_else(|| {
-            Self::on(SERVER.get_or_init(Daemon::postgres).port, Dialect::PostgreSql, None)
-        })
+        live.unwrap_or_else(Self::own_postgres)
+    }
+
+    pub(crate) fn own_postgres() -> Self {
+        static SERVER: OnceLock<Daemon> = OnceLock::new();
+        Self::on(SERVER.get_or_init(Daemon::postgres).port, Dialect::PostgreSql, None)
     }
 
     pub(crate) fn clickhouse() -> Self {
         let live = Self::live().filter(|db| db.dialect == Dialect::ClickHouse);
-        live.unwrap_or_else(|| Self::on(super::clickhouse::shared(), Dialect::ClickHouse, None))
+        live.unwrap_or_else(Self::own_clickhouse)
+    }
+
+    pub(crate) fn own_clickhouse() -> Self {
+        Self::on(super::clickhouse::shared(), Dialect::ClickHouse, None)
     }
 
     pub(crate) fn simulate(personality: Personality) -> Self {

@@ -94,7 +94,7 @@ impl Daemon {
     #[cfg(feature = "postgres")]
     pub(crate) fn postgres_with_tls(pem: &str) -> Self {
         let prepare = format!(
-            r#"echo '{pem}' >"$D/pem" && chmod 600 "$D/pem" && chown --reference="$D" "$D/pem""#
+            r#"echo '{pem}' >"$D/pem" && chmod 600 "$D/pem" && {{ [ "$(id -u)" != 0 ] || chown postgres "$D/pem"; }}"#
         );
         Self::postgres_with(&prepare, r#"-F -l -c ssl_cert_file="$D/pem" -c ssl_key_file="$D/pem""#)
     }
