@@ -1,5 +1,7 @@
 """Resets the database of ROWFERRY_URL to the fixtures before each test."""
 
+from __future__ import annotations
+
 import os
 import subprocess
 from collections.abc import Iterator

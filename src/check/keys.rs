@@ -40,6 +40,8 @@ pub(super) struct KeyTracker<'a> {
     /// The first row with an id that the server may have given to an earlier row.
     taken_id: Option<Place>,
     updates: bool,
+    /// A part of a key is left to the server's clock, which may read the same for many rows.
+    is_clocked: bool,
     /// The first row whose primary key may be too long for the server.
     pub(super) long_key: Option<Place>,
     value: String,
@@ -73,6 +75,7 @@ impl<'a> KeyTracker<'a> {
             greatest_id: 0,
             taken_id: None,
             long_key: None,
+            is_clocked: false,
             updates: on_duplicate == OnDuplicate::Update,
             value: String::new(),
             order: Order { merges, ..Order::default() },
@@ -125,6 +128,14 @@ impl<'a> KeyTracker<'a> {
                         self.value += &format!("\u{2}{:?}", cell.text)
                     }
                     Some(cell) => self.value.push_str(cell.text),
+                    None if self.table.model != Model::Append
+                        && columns[column].ty.is_date()
+                        && !columns[column].generated
+                        && self.cells[column]
+                            .is_none_or(|at| row.get(at).kind == CellKind::Generated) =>
+                    {
+                        (self.is_clocked, self.order.keys_repeat) = (true, true);
+                    }
                     None => {
                         self.order.keys_repeat |= !columns[column].auto_increment;
                         continue 'keys;
@@ -156,6 +167,9 @@ impl<'a> KeyTracker<'a> {
         order.upsert_key = self.supplied.iter().position(|is_supplied| upserts && *is_supplied);
         let remedy = match order.upsert_key {
             _ if !order.merges => Some("or pass --on-duplicate update or skip"),
+            None if upserts && self.is_clocked => {
+                Some("or give the key's time, which the server could make the same for both")
+            }
             // No rerun could tell an overwritten row from a lost one.
             None if upserts => Some("or load the rows that lack a key by themselves"),
             _ => None,
@@ -182,6 +196,8 @@ impl<'a> KeyTracker<'a> {
             && order.upsert_key.is_some_and(|key| !table.keys[key].iter().any(is_loose));
         order.serial = order.keys_repeat
             || order.keys_collide
+            // Its rows merge by a key that we do not know.
+            || (table.model == Model::Aggregate && table.keys.is_empty())
             || (self.generates_ids && features.numbers_ids_in_order)
             || table.columns.iter().any(|column| column.draws_numbers)
             || table.references(&table.name);

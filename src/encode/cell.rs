@@ -177,10 +177,10 @@ impl<'a> Encoder<'a> {
                 self.value(ty, Field::new(&text, field.kind), out)
             }
             Type::Array(_) | Type::Map(..) | Type::Struct(_)
-                if field.kind != Kind::Nested && json::validate(field.text).is_err() =>
+                if field.kind != Kind::Nested && (field.text == "{}" || json::validate(field.text).is_err()) =>
             {
                 let text = super::printed::as_json(ty, field.text).ok_or(
-                    "is neither JSON nor a value of this type as Doris and StarRocks write one; text with a backslash or a quote inside must be JSON",
+                    "is neither JSON nor a value of this type as a server writes one; text with a backslash or a quote inside must be JSON",
                 )?;
                 self.value(ty, Field::new(&text, Kind::Nested), out)
             }

@@ -1,4 +1,5 @@
-//! Lists, maps and structs as Doris and StarRocks write them, such as `['a',\N]` and `{k:1}`.
+//! Lists, maps and structs as Doris and StarRocks write them, such as `['a',\N]` and `{k:1}`, and
+//! lists as PostgreSQL does: `{a,"b c",NULL}`.
 
 use crate::schema::Type;
 use crate::value::json;
@@ -17,7 +18,7 @@ pub(super) fn as_json(ty: &Type, text: &str) -> Option<String> {
 
 impl<'a> Reader<'a> {
     fn eat(&mut self, sign: char) -> bool {
-        let after = self.rest.trim_start().strip_prefix(sign);
+        let after = self.rest.trim_ascii_start().strip_prefix(sign);
         after.inspect(|after| self.rest = after).is_some()
     }
 
@@ -78,8 +79,48 @@ impl<'a> Reader<'a> {
         (is_named || count == fields.len()).then_some(())
     }
 
+    /// A list in braces, or one of its elements. Only double quotes count there, and a backslash
+    /// within them keeps the next character.
+    fn braced(&mut self, ty: &Type) -> Option<()> {
+        if let Type::Array(element) = ty
+            && self.eat('{')
+        {
+            self.items(('[', '}'), |reader, _| reader.braced(element))?;
+            self.json.pop();
+            self.json.push(']');
+            return Some(());
+        }
+        let mut text = String::new();
+        if self.eat('"') {
+            let mut chars = self.rest.chars();
+            loop {
+                match chars.next()? {
+                    '"' => break,
+                    '\\' => text.push(chars.next()?),
+                    plain => text.push(plain),
+                }
+            }
+            self.rest = chars.as_str();
+        } else {
+            let bare;
+            (bare, self.rest) = self.rest.split_at(self.rest.find([',', '}'])?);
+            text += bare.trim_ascii();
+            // With a colon, it could be a map that went to the wrong column.
+            let is_entry = matches!(ty, Type::Text(_)) && text.contains(':');
+            if text.is_empty() || is_entry || text.contains(['\\', '"', '{']) {
+                return None;
+            } else if text.eq_ignore_ascii_case("null") {
+                self.json += "null";
+                return Some(());
+            }
+        }
+        let is_plain = !ty.is_nested() && !matches!(ty, Type::Json { .. } | Type::Variant { .. });
+        is_plain.then(|| self.json += &json::string(&text))
+    }
+
     fn value(&mut self, ty: &Type) -> Option<()> {
         match ty {
+            Type::Array(_) if self.json.is_empty() && self.rest.starts_with('{') => self.braced(ty),
             Type::Array(element) if self.eat('[') => {
                 self.items(('[', ']'), |reader, _| reader.value(element)).map(drop)
             }

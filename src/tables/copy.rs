@@ -85,6 +85,7 @@ fn list(source: &dyn Target, names: &[String]) -> Result<Vec<Table>> {
     if all.is_empty() {
         return Err(Error::usage(format!("--tables names no table of {database}")));
     }
+    all.iter().try_for_each(|name| source.check_copying(name))?;
     all.iter().map(|name| source.describe_any(name)).collect()
 }
 
@@ -221,17 +222,18 @@ impl Loader {
         }
         let Ok(moment) = date::read(&greatest, &mut Spelling::default()) else { return Ok(None) };
         let features = self.target.features();
+        // The source's times were read in the session's zone if they are instants, else in the column's.
+        let zones = || features.zone.iter().chain(&column.zone).chain(&features.asked_zone);
         let civil = match (moment.offset, &features.zone) {
-            (Some(offset), Some(zone)) => {
-                date::Moment::in_zone(moment.civil, offset, zone).unwrap_or(moment.civil)
+            (Some(offset), Some(_)) => {
+                let reading = |zone| date::Moment::in_zone(moment.civil, offset, zone).ok();
+                zones().filter_map(reading).min().unwrap_or(moment.civil)
             }
             (Some(_), None) => return Ok(None),
             (None, _) => moment.civil,
         };
         // Where the clocks change, an earlier reading may be a later time.
-        let zone = features.asked_zone.as_ref().or(features.zone.as_ref());
-        let changes =
-            zone.is_some_and(|it| it.following(jiff::Timestamp::UNIX_EPOCH).next().is_some());
+        let changes = zones().any(|it| it.following(jiff::Timestamp::UNIX_EPOCH).next().is_some());
         let margin = jiff::SignedDuration::from_hours(if changes { 3 } else { 0 });
         Ok(Some(Floor::Moment(civil.saturating_sub(margin))))
     }

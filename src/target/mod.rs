@@ -160,6 +160,10 @@ pub(crate) trait Target: Send + Sync + std::fmt::Debug {
     fn check_emptying(&self, _: &[TableName]) -> Result<()> {
         Ok(())
     }
+    /// Fails if it is unclear which rows a copy of this table should have.
+    fn check_copying(&self, _: &TableName) -> Result<()> {
+        Ok(())
+    }
     /// The inner error says why these tables cannot be replaced as one, unless none ever can.
     fn joint<'a>(
         &'a self,

@@ -129,7 +129,7 @@ fn no_advice_is_given_that_would_load_nothing_or_that_the_command_lacks() {
         .never_says("--null");
 
     db.write("f/new.csv", csv(0..2));
-    db.run("seed f").exits(2).says("schema.sql").never_says("--create");
+    db.run("seed f").exits(2).says("schema.sql").says("--create");
     db.run("verify f/new.csv").exits(2).never_says("--create");
     db.run("load f/new.csv").exits(2).says("--create");
     db.run("load f/new.csv --create").ok();

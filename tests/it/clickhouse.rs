@@ -183,3 +183,53 @@ fn tables_are_made_seeded_and_copied_into_and_other_options_are_refused_by_name(
         source.sql("INSERT c VALUES ('2024-03-02')");
     }
 }
+
+#[test]
+#[ignore = "needs the engine"]
+fn since_loses_no_row_to_a_columns_own_zone() {
+    let (db, source) = (Db::clickhouse(), Db::mariadb());
+    db.sql("CREATE TABLE t (at DateTime('America/Los_Angeles')) ENGINE = MergeTree ORDER BY at");
+    source.sql("CREATE TABLE t (at DATETIME NOT NULL)");
+    for hour in [10, 11] {
+        source.sql(&format!("INSERT t VALUES ('2024-01-01 {hour}:00')"));
+        db.run(&format!("copy --from {} --tables t --since at", source.url)).ok();
+        assert_eq!(db.rows("t"), source.rows("t"));
+    }
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn no_row_is_lost_to_a_key_that_is_not_the_whole_truth() {
+    let db = Db::clickhouse();
+    let create = |name, rest| {
+        db.sql(&format!(
+            "CREATE TABLE {name} (id Int32, d Date, at DateTime DEFAULT now()) ENGINE = {rest}"
+        ))
+    };
+    create("parted", "ReplacingMergeTree PARTITION BY d ORDER BY id");
+    create("clocked", "ReplacingMergeTree ORDER BY at");
+    create("aging", "MergeTree ORDER BY id TTL d + INTERVAL 1 DAY");
+    db.write("t.csv", "id,d\n1,2024-01-01\n1,2024-02-01\n");
+    db.run("load t.csv -t parted").ok();
+    assert_eq!(
+        db.lines_of("SELECT sum(rows) FROM system.parts WHERE database = currentDatabase()"),
+        ["2"]
+    );
+    db.run("load t.csv -t clocked").exits(1).says("give the key's time");
+    db.run("load t.csv -t aging").says("has a TTL");
+}
+
+#[test]
+#[ignore = "needs the engine"]
+fn a_materialized_view_never_gets_a_row_twice() {
+    let db = Db::clickhouse();
+    db.create("t", COLUMNS);
+    db.create("seen", "id Int64");
+    db.sql("CREATE MATERIALIZED VIEW outer_view TO seen AS SELECT id FROM t");
+    db.sql("CREATE MATERIALIZED VIEW inner_view ENGINE = SummingMergeTree ORDER BY id AS SELECT id, 1 AS n FROM seen");
+    db.write("f/t.csv", csv(0..2));
+    (0..2).for_each(|_| _ = db.run("seed f").ok());
+    db.run("load f/t.csv --truncate --no-atomic").exits(2).says("materialized view");
+    assert_eq!([db.rows("t"), db.rows("seen")], [rows(0..2), vec!["0".into(), "1".into()]]);
+    assert_eq!(db.lines_of("SELECT sum(n) FROM inner_view"), ["2"]);
+}

@@ -7,8 +7,8 @@ use crate::encode::default_cell;
 use crate::error::{Error, Result, suggestion};
 use crate::schema::{Column, Fill, Model, Table, TableName, fold};
 use crate::sql::lexer::{self, Class};
-use crate::target::Catalog;
 use crate::target::wire::{Row, Rows};
+use crate::target::{Catalog, Effect};
 use crate::value::number::Number;
 
 fn column(row: Row<'_>) -> Column {
@@ -42,8 +42,11 @@ impl ClickHouse {
     }
 
     pub(super) fn table(&self, name: &TableName) -> Result<Table> {
-        let about =
-            self.about(name, "SELECT engine, engine_full, sorting_key FROM system.tables", "name")?;
+        let about = self.about(
+            name,
+            "SELECT engine, engine_full, sorting_key, partition_key FROM system.tables",
+            "name",
+        )?;
         if about.is_empty() {
             let tables = self.tables(name.database())?;
             let nearest = suggestion(&name.table, tables.iter().map(String::as_str));
@@ -81,7 +84,19 @@ impl ClickHouse {
             }
             _ => None,
         });
-        let key: Option<Vec<usize>> = key.collect();
+        // Rows of one key merge only within a partition, so the key must decide that.
+        let partition_key = lexer::solid(&lexer::tokens(about.first(3)));
+        let decides = |key: &Vec<usize>| {
+            let mut columns =
+                partition_key.iter().filter_map(|it| table.column_named(&fold(&it.value())));
+            columns.all(|column| key.contains(&column))
+        };
+        let key = key.collect::<Option<Vec<usize>>>().filter(decides);
+        if kind == "Replacing" && sorting_key.is_empty() {
+            return Err(Error::usage(format!(
+                "{name} is a {engine} without a sorting key, which keeps only one row"
+            )));
+        }
         // Beside its paths, which are quoted, the engine may name a version and a mark of deletion.
         let full = lexer::solid(&lexer::tokens(about.first(1)));
         let arguments =
@@ -96,6 +111,47 @@ impl ClickHouse {
             _ => (Model::Aggregate, Vec::new()),
         };
         Ok(table)
+    }
+
+    /// Whether the server removes its rows or values as they age.
+    pub(super) fn expires(&self, name: &TableName) -> Result<bool> {
+        let about = self.about(name, "SELECT create_table_query FROM system.tables", "name")?;
+        Ok(lexer::tokens(about.first(0))
+            .iter()
+            .any(|it| it.class == Class::Word && it.text == "TTL"))
+    }
+
+    /// What the materialized views on the tables of one table's database fill.
+    pub(super) fn views(&self, any: &TableName) -> Result<Vec<Effect>> {
+        let sql = format!(
+            "SELECT t.name, v.database, v.name, toString(v.uuid), v.create_table_query FROM system.tables v JOIN \
+             (SELECT name, d, n FROM system.tables ARRAY JOIN dependencies_database AS d, dependencies_table AS n WHERE database = {}) t \
+             ON t.d = v.database AND t.n = v.name WHERE v.engine = 'MaterializedView'",
+            quote::string(any.database())
+        );
+        let rows =
+            self.server.query(&sql).map_err(|fault| fault.during("list the materialized views"))?;
+        let effect = |row: Row<'_>| {
+            let tokens = lexer::solid(&lexer::tokens(row.at(4)));
+            let head = tokens.split(|it| it.is("(")).next().unwrap_or_default();
+            let target = match head {
+                [.., to, database, _, table] if to.is("to") => {
+                    TableName::qualified(&database.value(), table.value())
+                }
+                _ if row.at(3).starts_with("00000000-") => {
+                    TableName::qualified(row.at(1), format!(".inner.{}", row.at(2)))
+                }
+                _ => TableName::qualified(row.at(1), format!(".inner_id.{}", row.at(3))),
+            };
+            Effect {
+                table: any.sibling(row.at(0)),
+                is_on_insert: true,
+                target,
+                adds_rows: true,
+                may_fail: false,
+            }
+        };
+        Ok(rows.iter().map(effect).collect())
     }
 
     fn names(&self, sql: &str) -> Result<Vec<String>> {

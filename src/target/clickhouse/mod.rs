@@ -15,7 +15,7 @@ use super::journal::Journal;
 use super::wire::session::query;
 use super::wire::{Dialer, Fault, Server, Wording};
 use super::{
-    Caps, Catalog, Design, Dialect, Features, Scratch, Settings, Specimen, Store, Target,
+    Caps, Catalog, Design, Dialect, Effect, Features, Scratch, Settings, Specimen, Store, Target,
     ValueLimits,
 };
 use crate::error::{Error, Result};
@@ -179,12 +179,16 @@ impl Target for ClickHouse {
         ];
         match refusals.into_iter().find(|(is_asked, _)| *is_asked) {
             Some((_, what)) => Err(Error::usage(format!("ClickHouse takes no {what}"))),
-            None => Ok(Box::new(PartStore::new(self, table.clone(), options))),
+            None => Ok(Box::new(PartStore::new(self, table.clone(), settings))),
         }
     }
 
     fn with_hooks(&self, hooks: Hooks) -> Box<dyn Target> {
         Box::new(Self::new(self.server.with_hooks(hooks)))
+    }
+
+    fn effects(&self, tables: &[Table]) -> Result<Vec<Effect>> {
+        tables.first().map_or(Ok(Vec::new()), |any| self.views(&any.name))
     }
 
     fn greatest(&self, table: &TableName, column: &str) -> Result<Option<String>> {

@@ -6,6 +6,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 use rustc_hash::FxHashSet;
@@ -14,7 +15,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{ClickHouse, quote};
 use crate::check::bounds::Bounds;
 use crate::error::{Error, Result};
-use crate::options::Options;
 use crate::record::Sink;
 use crate::rerun::facts::{Access, LabelEvidence, Look};
 use crate::rerun::history::{Attempt, Entry, Fate, History};
@@ -26,7 +26,8 @@ use crate::target::journal::compaction::WORTHWHILE_SLACK;
 use crate::target::journal::{Journal, Writer};
 use crate::target::wire::{self, Fault};
 use crate::target::{
-    Batch, Cargo, Catalog, Commit, CommitError, Outcome, Removal, Store, lock, select,
+    Batch, Cargo, Catalog, Commit, CommitError, Effect, Outcome, Removal, Settings, Store, lock,
+    select,
 };
 
 /// A statement that has left us may take this long to show among the server's queries.
@@ -42,15 +43,24 @@ fn now() -> i64 {
 pub(super) struct PartStore<'a> {
     target: &'a ClickHouse,
     table: Table,
-    options: &'a Options,
+    settings: Settings<'a>,
+    /// It has a TTL.
+    expires: AtomicBool,
     history: Mutex<History>,
     /// With the file that locks it.
     journal: Mutex<Option<(Writer, File)>>,
 }
 
 impl<'a> PartStore<'a> {
-    pub(super) fn new(target: &'a ClickHouse, table: Table, options: &'a Options) -> Self {
-        Self { target, table, options, history: Mutex::default(), journal: Mutex::default() }
+    pub(super) fn new(target: &'a ClickHouse, table: Table, settings: Settings<'a>) -> Self {
+        Self {
+            target,
+            table,
+            settings,
+            expires: false.into(),
+            history: Mutex::default(),
+            journal: Mutex::default(),
+        }
     }
 
     fn during(&self, verb: &str, fault: Fault) -> Error {
@@ -153,11 +163,13 @@ impl Store for PartStore<'_> {
     }
 
     fn lock(&self, wanted: FxHashSet<u64>) -> Result<()> {
-        let journal = self.target.journal(&self.table.name, self.options.state_dir.as_deref())?;
+        let journal =
+            self.target.journal(&self.table.name, self.settings.options.state_dir.as_deref())?;
         let (locked, mut history) =
             (journal.lock(&mut self.target.server.backoff())?, History::wanting(wanted));
         *lock(&self.journal) = Some((Journal::open(journal, &mut history)?, locked));
         *self.history() = history;
+        self.expires.store(self.target.expires(&self.table.name)?, Ordering::Relaxed);
         Ok(())
     }
 
@@ -197,6 +209,15 @@ impl Store for PartStore<'_> {
     }
 
     fn remove(&self, removal: &Removal<'_>) -> Result<()> {
+        for Effect { table, target, .. } in self.target.views(&self.table.name)? {
+            let stays = table == self.table.name && !self.settings.emptied_with.contains(&target);
+            if stays && self.target.holds_rows(&target)? != Some(false) {
+                return Err(Error::usage(format!(
+                    "a materialized view has put the rows of {table} into {target}, which would get them twice; \
+                     remove them from both yourself, and load with --only-missing"
+                )));
+            }
+        }
         let name = quote::table(&self.table.name);
         let sql = match removal {
             Removal::Everything => format!("TRUNCATE TABLE {name}"),
@@ -266,6 +287,17 @@ impl Store for PartStore<'_> {
         let compacted = due.map(|(writer, _lock)| {
             writer.compact(&self.history(), TableTag::of(&self.table.name.table))
         });
-        compacted.and_then(Result::err).map(|error| error.to_string()).into_iter().collect()
+        let expiry = self.expires.load(Ordering::Relaxed).then(|| {
+            format!(
+                "{} has a TTL, so the server removes whatever is, or becomes, too old for it",
+                self.table.name
+            )
+        });
+        compacted
+            .and_then(Result::err)
+            .map(|error| error.to_string())
+            .into_iter()
+            .chain(expiry)
+            .collect()
     }
 }

@@ -20,6 +20,41 @@ pub(super) fn oid(table: &TableName) -> String {
     format!("{}::regclass", quote::string(&quote::table(table)))
 }
 
+/// A query for these tables, with their partitions and heirs at any depth.
+pub(super) fn family(tables: &[TableName]) -> String {
+    let all = tables.iter().map(oid).collect::<Vec<_>>().join(",");
+    format!(
+        "WITH RECURSIVE f(t) AS (SELECT oid FROM pg_class WHERE oid IN ({all}) UNION SELECT inhrelid FROM pg_inherits, f WHERE inhparent = t) \
+         SELECT t FROM f"
+    )
+}
+
+/// A kind of statement, by its bit in `pg_trigger`.
+#[derive(Clone, Copy)]
+pub(super) enum Event {
+    Insert = 4,
+    Delete = 8,
+    Update = 16,
+}
+
+/// A condition: a trigger may change or drop each row before the event.
+pub(super) fn is_intercepted(tables: &[TableName], event: Event) -> String {
+    let bits = event as u8 | 3;
+    format!(
+        "EXISTS (SELECT 1 FROM pg_trigger WHERE tgrelid IN ({}) AND tgtype & {bits} = {bits} AND tgenabled <> 'D')",
+        family(tables)
+    )
+}
+
+/// A table that depends on another's rows.
+pub(super) struct Child {
+    pub(super) name: TableName,
+    /// A DELETE in the other would change it.
+    pub(super) cascades: bool,
+    /// It is one of the tables that were asked about, or a partition of one.
+    pub(super) is_among: bool,
+}
+
 /// A default that is one literal, with or without a cast.
 fn constant(default: &str) -> Option<String> {
     let tokens = lexer::solid(&lexer::tokens_in(default, Syntax::Standard));
@@ -35,8 +70,8 @@ fn constant(default: &str) -> Option<String> {
     }
 }
 
-fn column(row: &[String]) -> Column {
-    let [name, declared, not_null, default, sequence, generated, members, depth, is_domain] = row
+fn column(row: &[String], encoding: &str) -> Column {
+    let [name, declared, members, not_null, default, sequence, generated, depth, is_domain] = row
     else {
         unreachable!("the query has these columns")
     };
@@ -44,7 +79,7 @@ fn column(row: &[String]) -> Column {
     for _ in 1..depth.parse().unwrap_or(1) {
         ty = if ty.is_nested() { Type::Array(ty.into()) } else { ty };
     }
-    let mut column = types::column(name, declared, ty, not_null != "t");
+    let mut column = types::column(name, declared, ty, not_null != "t", encoding);
     (column.auto_increment, column.generated) = (!sequence.is_empty(), !generated.is_empty());
     column.draws_numbers = sequence.is_empty() && default.contains("nextval(");
     column.fill_keyword = "DEFAULT".into();
@@ -100,14 +135,18 @@ impl Server {
                 return Err(Error::usage(format!("there is no table {name}{nearest}")));
             }
         };
+        // Each step leads from a domain to its base type, or from an array to its element.
         let columns = self.about(&name,
-            "SELECT a.attname, CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod) ELSE format_type(a.atttypid, a.atttypmod) END, \
+            "WITH RECURSIVE b(n, id, size, brackets, step) AS (SELECT attnum, atttypid, atttypmod, ''::text, 0 FROM pg_attribute WHERE attrelid = $table \
+             UNION ALL SELECT n, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, CASE typtype WHEN 'd' THEN typtypmod ELSE size END, \
+             CASE typtype WHEN 'd' THEN brackets ELSE brackets || '[]' END, step + 1 FROM b JOIN pg_type ON pg_type.oid = id \
+             WHERE typtype = 'd' OR (typcategory = 'A' AND left(typname, 1) = '_')) \
+             SELECT DISTINCT ON (a.attnum) a.attname, format_type(id, size) || brackets, (SELECT json_agg(enumlabel) FROM pg_enum WHERE enumtypid = id), \
              a.attnotnull OR t.typnotnull, pg_get_expr(d.adbin, d.adrelid), pg_get_serial_sequence($table::text, a.attname), \
-             to_json(a)->>'attgenerated', (SELECT json_agg(enumlabel) FROM pg_enum WHERE enumtypid IN (t.oid, t.typelem, t.typbasetype)), \
-             a.attndims, t.typdefault IS NOT NULL \
-             FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum \
-             WHERE a.attrelid = $table AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum")?;
-        let columns: Vec<Column> = columns.iter().map(|row| column(row)).collect();
+             to_json(a)->>'attgenerated', a.attndims, t.typdefault IS NOT NULL \
+             FROM pg_attribute a JOIN b ON n = a.attnum JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum \
+             WHERE a.attrelid = $table AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum, step DESC")?;
+        let columns: Vec<Column> = columns.iter().map(|row| column(row, &self.encoding)).collect();
         let mut table = Table {
             name,
             columns,
@@ -138,18 +177,41 @@ impl Server {
         Ok(table)
     }
 
-    /// The other tables that reference one of these, each with whether a DELETE would change it.
-    pub(super) fn children(&self, tables: &[TableName]) -> Result<Vec<(TableName, bool)>> {
+    /// The tables that reference one of these, or a partition of one.
+    pub(super) fn children(&self, tables: &[TableName]) -> Result<Vec<Child>> {
         let Some(first) = tables.first() else { return Ok(Vec::new()) };
-        let all = tables.iter().map(oid).collect::<Vec<_>>().join(",");
+        let family = family(tables);
         let sql = format!(
-            "SELECT n.nspname, c.relname, k.confdeltype NOT IN ('a', 'r') FROM {RELATIONS} JOIN pg_constraint k ON k.conrelid = c.oid \
-             WHERE k.confrelid IN ({all})"
+            "SELECT n.nspname, c.relname, k.confdeltype NOT IN ('a', 'r'), c.oid IN ({family}) FROM {RELATIONS} \
+             JOIN pg_constraint k ON k.conrelid = c.oid WHERE k.confrelid IN ({family})"
         );
         let rows = self
             .query(&sql)
             .map_err(|fault| fault.during(&format!("find the tables that reference {first}")))?;
-        Ok(rows.iter().map(|row| (TableName::qualified(&row[0], &row[1]), row[2] == "t")).collect())
+        let child = |row: &Vec<String>| Child {
+            name: TableName::qualified(&row[0], &row[1]),
+            cascades: row[2] == "t",
+            is_among: row[3] == "t",
+        };
+        Ok(rows.iter().map(child).collect())
+    }
+
+    /// A table with rows that inherits from one of these, and is neither one of them nor a partition.
+    /// Greenplum 6 keeps its partitions as heirs.
+    pub(super) fn heir(&self, tables: &[TableName]) -> Result<Option<TableName>> {
+        let Some(first) = tables.first() else { return Ok(None) };
+        let sql = format!(
+            "SELECT n.nspname, c.relname FROM {RELATIONS} WHERE c.oid IN ({}) AND version() NOT LIKE '%Greenplum%' \
+             AND to_json(c)->>'relispartition' IS DISTINCT FROM 'true'",
+            family(tables)
+        );
+        for row in self.about(first, &sql)? {
+            let heir = TableName::qualified(&row[0], &row[1]);
+            if !tables.contains(&heir) && self.holds_rows(&heir)? != Some(false) {
+                return Ok(Some(heir));
+            }
+        }
+        Ok(None)
     }
 
     /// Those of the INSERT triggers in one table's schema. TRUNCATE runs no DELETE trigger.

@@ -7,7 +7,9 @@ mod connect;
 pub(super) mod fetch;
 mod ledger;
 mod quote;
+mod removal;
 mod rows;
+mod sequences;
 mod server;
 mod store;
 pub(super) mod types;
@@ -148,7 +150,15 @@ impl Target for Postgres {
     }
 
     fn check_emptying(&self, tables: &[TableName]) -> Result<()> {
-        rows::check_emptying(&self.server, tables).map(drop)
+        removal::check_emptying(&self.server, tables).map(drop)
+    }
+
+    fn check_copying(&self, table: &TableName) -> Result<()> {
+        self.server.heir(std::slice::from_ref(table))?.map_or(Ok(()), |heir| {
+            Err(Error::usage(format!(
+                "{table} also shows the rows of {heir}, which inherits from it; copy it by --query, with or without ONLY"
+            )))
+        })
     }
 
     fn joint<'a>(
@@ -246,11 +256,11 @@ impl Joint for Reset<'_> {
                     .for_each(|stamp| ledger::prune(self.server, name, stamp)),
             }
         }
-        let is_referenced = rows::check_emptying(self.server, &names)?;
+        let is_referenced = removal::check_emptying(self.server, &names)?;
         let session =
             store::begin(self.server, &held.opening).map_err(|fault| fault.during(action))?;
         let mut session = session.ok_or_else(|| Error::server(action, "their lock was lost"))?;
-        let emptied = rows::empty(&mut session, &tables, is_referenced)
+        let emptied = removal::empty(&mut session, &tables, is_referenced)
             .and_then(|()| query(&mut session, "SET CONSTRAINTS ALL DEFERRED"));
         emptied.map_err(|fault| fault.during(action))?;
         (*lock(&self.open), *lock(&self.table_lock)) = (Some((session, 0)), Some(held));

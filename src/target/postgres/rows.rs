@@ -1,4 +1,4 @@
-//! Writing, reading and removing one table's rows on a connection that the caller provides.
+//! Writing and reading one table's rows on a connection that the caller provides.
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -6,23 +6,26 @@ use std::io::Write;
 use postgres::Client;
 use postgres::fallible_iterator::FallibleIterator;
 
-use super::catalog::oid;
 use super::quote;
-use super::server::{Fault, Server, query};
+use super::server::{Fault, Server};
 use crate::check::bounds::Bounds;
 use crate::encode::CellKind;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::options::{Form, OnDuplicate, Options};
 use crate::record::{Field, Fields, Halt, Sink};
-use crate::schema::{Column, Table, TableName, Type, Zone};
-use crate::sql::lexer::Syntax;
-use crate::sql::script::Template;
-use crate::target::{Batch, Catalog, Removal, select};
+use crate::schema::{Column, Table, Type, Zone};
+use crate::target::{Batch, select};
 
 /// From this version, a column may be an identity that takes values only on request.
 const IDENTITY_VERSION: u32 = 100_000;
 
-pub(super) fn insert(server: &Server, table: &Table, options: &Options, batch: &Batch) -> String {
+/// With the number of rows that the server must say that it stored.
+pub(super) fn insert(
+    server: &Server,
+    table: &Table,
+    options: &Options,
+    batch: &Batch,
+) -> (String, u64) {
     let (width, place) =
         (batch.columns.len(), |column: &usize| batch.columns.iter().position(|it| it == column));
     let cell = |row: usize, at: usize| batch.cells.get(row * width + at);
@@ -62,67 +65,35 @@ pub(super) fn insert(server: &Server, table: &Table, options: &Options, batch: &
         }
     };
     let has_id = batch.columns.iter().any(|column| table.columns[*column].auto_increment);
-    format!(
+    let due = if ending.ends_with(" DO NOTHING") { 0 } else { rows.len() as u64 };
+    let sql = format!(
         "INSERT INTO {} ({}){} VALUES {}{ending}",
         quote::table(&table.name),
         quote::column_list(table, &batch.columns),
         if has_id && server.number >= IDENTITY_VERSION { " OVERRIDING SYSTEM VALUE" } else { "" },
         rows.into_iter().map(|row| quote::row(table, batch, row)).collect::<Vec<_>>().join(","),
-    )
+    );
+    (sql, due)
 }
 
-/// Returns how many rows the server took.
+/// Returns how many rows the server took, and how many it had to.
 pub(super) fn send(
     server: &Server,
     client: &mut Client,
     (table, options): (&Table, &Options),
     batch: &Batch,
-) -> Result<u64, Fault> {
+) -> Result<(u64, u64), Fault> {
     let may_copy = options.send != Form::Values && options.on_duplicate == OnDuplicate::Error;
     let Some(text) = may_copy.then(|| quote::copy_text(table, batch)).flatten() else {
-        return Ok(client.execute(&insert(server, table, options, batch), &[])?);
+        let (sql, due) = insert(server, table, options, batch);
+        return Ok((client.execute(&sql, &[])?, due));
     };
     let columns = quote::column_list(table, &batch.columns);
     let mut writer =
         client.copy_in(&format!("COPY {} ({columns}) FROM STDIN", quote::table(&table.name)))?;
     // A failed write shows again, with the server's reason, at the end.
     _ = text.as_bytes().chunks(64 << 10).try_for_each(|chunk| writer.write_all(chunk));
-    Ok(writer.finish()?)
-}
-
-/// Moves each sequence past the ids that the batch gives. That cannot be rolled back, so it comes
-/// before the commit, and never goes backwards.
-pub(super) fn pass_ids(client: &mut Client, table: &Table, batch: &Batch) -> Result<(), Fault> {
-    for (at, column) in batch
-        .columns
-        .iter()
-        .map(|it| &table.columns[*it])
-        .enumerate()
-        .filter(|(_, it)| it.auto_increment)
-    {
-        let ids = batch.cells.iter().skip(at).step_by(batch.columns.len());
-        let Some(greatest) = ids.filter_map(|cell| cell.text.parse::<i64>().ok()).max() else {
-            continue;
-        };
-        let sequence = sequence_of(client, table, column)?;
-        let (name, spelt) = (quote::string(&sequence), sequence);
-        query(
-            client,
-            &format!(
-                "SELECT setval({name}, {greatest}) FROM {spelt} WHERE last_value <= {greatest}"
-            ),
-        )?;
-    }
-    Ok(())
-}
-
-fn sequence_of(client: &mut Client, table: &Table, column: &Column) -> Result<String, Fault> {
-    let sql = format!(
-        "SELECT pg_get_serial_sequence({}::text, {})",
-        oid(&table.name),
-        quote::string(&column.name)
-    );
-    Ok(query(client, &sql)?.concat().concat())
+    Ok((writer.finish()?, batch.rows()))
 }
 
 /// The outer error is the connection's.
@@ -170,73 +141,4 @@ pub(super) fn scan(
         }
     }
     Ok(Ok(()))
-}
-
-/// Fails if a table outside these references one of them and holds rows. Says whether any does
-/// reference them.
-pub(super) fn check_emptying(server: &Server, tables: &[TableName]) -> Result<bool> {
-    let mut others = server.children(tables)?;
-    others.retain(|(child, _)| !tables.contains(child));
-    for (child, _) in &others {
-        if server.holds_rows(child)? != Some(false) {
-            let all = tables.iter().map(TableName::to_string).collect::<Vec<_>>().join(", ");
-            return Err(Error::usage(format!(
-                "{all} cannot be emptied while {child}, which references it, holds rows; empty that table first"
-            )));
-        }
-    }
-    Ok(!others.is_empty())
-}
-
-/// TRUNCATE refuses a table that is referenced, even by an empty one.
-pub(super) fn empty(
-    client: &mut Client,
-    tables: &[&Table],
-    is_referenced: bool,
-) -> Result<(), Fault> {
-    let names: Vec<String> = tables.iter().map(|table| quote::table(&table.name)).collect();
-    if !is_referenced {
-        return query(client, &format!("TRUNCATE {} RESTART IDENTITY", names.join(","))).map(drop);
-    }
-    let deletes: Vec<String> = names
-        .iter()
-        .enumerate()
-        .map(|(at, name)| format!("d{at} AS (DELETE FROM {name})"))
-        .collect();
-    query(client, &format!("WITH {} SELECT 1", deletes.join(",")))?;
-    for table in tables {
-        for id in table.columns.iter().filter(|column| column.auto_increment) {
-            let sequence = sequence_of(client, table, id)?;
-            query(client, &format!("ALTER SEQUENCE {sequence} RESTART"))?;
-        }
-    }
-    Ok(())
-}
-
-/// The statement of a removal that leaves some rows. It must change no other table.
-pub(super) fn partial_removal(
-    server: &Server,
-    table: &Table,
-    removal: &Removal<'_>,
-) -> Result<String> {
-    let name = &table.name;
-    for (child, cascades) in server.children(std::slice::from_ref(name))? {
-        if cascades && server.holds_rows(&child)? != Some(false) {
-            return Err(Error::usage(format!(
-                "removing rows of {name} would change {child}, whose foreign key cascades; use --on-duplicate update instead"
-            )));
-        }
-    }
-    Ok(match removal {
-        Removal::Statement(sql, params) => {
-            Template::parse("--clear", sql, Syntax::Standard, params)?
-                .fill(|at| format!(" {} ", quote::string(&params[at])))
-        }
-        Removal::Paths(column, paths) => format!(
-            "DELETE FROM {} WHERE {}",
-            quote::table(name),
-            select::among_paths(table, *column, paths, &quote::WORDS)
-        ),
-        Removal::Everything => format!("DELETE FROM {}", quote::table(name)),
-    })
 }

@@ -124,6 +124,7 @@ pub(super) struct Server {
     pub(super) number: u32,
     pub(super) database: String,
     pub(super) schema: Option<String>,
+    pub(super) encoding: String,
     pub(super) zone: Option<TimeZone>,
     pub(super) asked_zone: Option<TimeZone>,
 }
@@ -143,7 +144,7 @@ impl Server {
         let asked_zone = options.checked_zone()?;
         // A policy that hides rows must be an error, or the comparison would miss them.
         let setup = format!(
-            "SET standard_conforming_strings = on; SET DateStyle = ISO; SET extra_float_digits = 3; \
+            "SET standard_conforming_strings = on; SET array_nulls = on; SET DateStyle = ISO; SET extra_float_digits = 3; \
              SET default_transaction_isolation = 'read committed'; SET statement_timeout = {}; {}\
              SELECT set_config(name, 'off', false) FROM pg_settings WHERE name = 'row_security'; \
              SELECT set_config(name, 'on', false) FROM pg_settings WHERE name = 'synchronous_commit' AND setting = 'off'",
@@ -161,7 +162,7 @@ impl Server {
                 opened => break opened.map_err(|fault| fault.during("connect"))?,
             }
         };
-        let about = "SELECT version(), current_setting('server_version_num'), current_database(), current_schema(), current_setting('TimeZone')";
+        let about = "SELECT version(), current_setting('server_version_num'), current_database(), current_schema(), current_setting('TimeZone'), current_setting('server_encoding')";
         let about = query(&mut session, about).map_err(|fault| fault.during("connect"))?.concat();
         session.give_back();
         let number = about[1].parse().unwrap_or(0);
@@ -183,6 +184,7 @@ impl Server {
             number,
             version: about[0].clone(),
             database: about[2].clone(),
+            encoding: about[5].clone(),
             schema: Some(about[3].clone()).filter(|schema| !schema.is_empty()),
             zone: asked_zone.clone().or_else(own_zone),
             asked_zone,

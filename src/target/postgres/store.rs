@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use postgres::Client;
 use rustc_hash::FxHashSet;
 
-use super::catalog::oid;
+use super::catalog::{Event, is_intercepted, oid};
 use super::ledger::{self, TableLock};
+use super::sequences::Sequences;
 use super::server::{Fault, Server, Session, query};
-use super::{quote, rows};
+use super::{quote, removal, rows};
 use crate::check::bounds::Bounds;
 use crate::error::{Error, Result};
 use crate::options::OnDuplicate;
@@ -52,9 +53,10 @@ impl From<Setback> for CommitError {
             Setback::Short(stored) => {
                 Self::Refused(format!("it stored only {stored} of them, as a trigger may"))
             }
-            Setback::Fault(fault) if fault.is(&["23505"]) => {
-                Self::Refused(format!("{} (see --on-duplicate)", fault.reason()))
-            }
+            Setback::Fault(fault) if fault.is(&["23505"]) => Self::Refused(format!(
+                "{} (see --on-duplicate, which goes by one key of plain columns)",
+                fault.reason()
+            )),
             Setback::Fault(fault) if fault.is(&["21", "22", "23", "P0"]) => {
                 Self::Refused(fault.reason())
             }
@@ -78,7 +80,9 @@ pub(super) struct CopyStore<'a> {
     was_emptied: AtomicBool,
     has_ledger: AtomicBool,
     /// Two connections must not move a sequence at once.
-    sequences: Mutex<()>,
+    sequences: Mutex<Option<Sequences>>,
+    /// A trigger may change what an upsert overwrites.
+    has_update_trigger: AtomicBool,
 }
 
 /// `None` if the lock was lost.
@@ -107,6 +111,7 @@ impl<'a> CopyStore<'a> {
             was_emptied: false.into(),
             has_ledger: false.into(),
             sequences: Mutex::default(),
+            has_update_trigger: false.into(),
         }
     }
 
@@ -152,12 +157,14 @@ impl<'a> CopyStore<'a> {
                 if fault.is(&["23505"]) { Setback::Recorded } else { fault.into() }
             })?;
         }
-        let moving = lock(&self.sequences);
-        rows::pass_ids(client, &self.table, batch)?;
-        drop(moving);
-        let stored = rows::send(self.server, client, (&self.table, self.settings.options), batch)?;
+        match &mut *lock(&self.sequences) {
+            Some(known) => known.pass(client, batch)?,
+            unknown => unknown.insert(Sequences::of(client, &self.table)?).pass(client, batch)?,
+        }
+        let (stored, due) =
+            rows::send(self.server, client, (&self.table, self.settings.options), batch)?;
         match self.settings.options.on_duplicate {
-            OnDuplicate::Error if stored != batch.rows() => Err(Setback::Short(stored)),
+            _ if stored < due => Err(Setback::Short(stored)),
             OnDuplicate::Skip => Ok(batch.rows().saturating_sub(stored)),
             _ => Ok(0),
         }
@@ -193,7 +200,7 @@ impl<'a> CopyStore<'a> {
 
 impl Store for CopyStore<'_> {
     fn statement(&self, batch: &Batch) -> String {
-        rows::insert(self.server, &self.table, self.settings.options, batch)
+        rows::insert(self.server, &self.table, self.settings.options, batch).0
     }
 
     fn try_bulk(&self, _: &Cargo<'_>) -> Result<Result<(), String>> {
@@ -214,10 +221,20 @@ impl Store for CopyStore<'_> {
     fn look(&self) -> Result<Look> {
         let (table, failed) =
             (oid(&self.table.name), |fault| self.during("look for rows in", fault));
+        let own = std::slice::from_ref(&self.table.name);
         let sql = format!(
-            "SELECT has_table_privilege({table}, 'SELECT'), EXISTS (SELECT 1 FROM pg_trigger WHERE tgrelid = {table} AND tgtype & 7 = 7)"
+            "SELECT has_table_privilege({table}, 'SELECT'), {}, {}, EXISTS (SELECT 1 FROM pg_rewrite WHERE ev_class = {table} AND ev_type = '3')",
+            is_intercepted(own, Event::Insert),
+            is_intercepted(own, Event::Update),
         );
         let about = self.with_client(|client| query(client, &sql)).map_err(failed)?.concat();
+        self.has_update_trigger.store(about[2] == "t", Ordering::Relaxed);
+        if about[3] == "t" {
+            return Err(Error::usage(format!(
+                "{} has a rule on INSERT, which COPY would pass by; load the table that the rule fills, or use a trigger",
+                self.table.name
+            )));
+        }
         if about[0] != "t" {
             return Ok(Look { access: Access::Denied, is_empty: None, partitions: None });
         }
@@ -307,12 +324,12 @@ impl Store for CopyStore<'_> {
         let own = std::slice::from_ref(&self.table.name);
         let (is_referenced, statement) = match removal {
             Removal::Everything if self.is_joined => (true, None),
-            Removal::Everything => (rows::check_emptying(self.server, own)?, None),
-            _ => (false, Some(rows::partial_removal(self.server, &self.table, removal)?)),
+            Removal::Everything => (removal::check_emptying(self.server, own)?, None),
+            _ => (false, Some(removal::partial(self.server, &self.table, removal)?)),
         };
         let remove = |client: &mut Client| match &statement {
             Some(sql) => query(client, sql).map(drop),
-            None => rows::empty(client, &[&self.table], is_referenced),
+            None => removal::empty(client, &[&self.table], is_referenced),
         };
         let removed = match (&mut *lock(&self.open), &mut *lock(&self.table_lock)) {
             (Some((session, _)), _) | (None, Some(TableLock { session, .. })) => remove(session),
@@ -368,6 +385,14 @@ impl Store for CopyStore<'_> {
     fn close(&self, _: bool) -> Vec<String> {
         lock(&self.open).take_if(|_| !self.is_joined);
         lock(&self.table_lock).take().into_iter().for_each(TableLock::release);
-        Vec::new()
+        let updates = self.settings.options.on_duplicate == OnDuplicate::Update;
+        let warning = format!(
+            "a BEFORE UPDATE trigger of {} may change the rows that are overwritten; --verify would tell",
+            self.table.name
+        );
+        (updates && self.has_update_trigger.load(Ordering::Relaxed))
+            .then_some(warning)
+            .into_iter()
+            .collect()
     }
 }

@@ -134,9 +134,30 @@ fn check_elements(ty: &Type, is_address: bool, cell: &str) -> Result<(), String>
     }
 }
 
-pub(super) fn column(name: &str, declared: &str, ty: Type, nullable: bool) -> Column {
-    let (own, is_address) = (ty.clone(), declared.starts_with("inet"));
+/// Whether a database in this encoding can store the text. The server itself refuses what the rarer ones cannot.
+fn is_storable(encoding: &str, text: &str) -> bool {
+    let windows =
+        || encoding_rs::Encoding::for_label(encoding.replace("WIN", "windows-").as_bytes());
+    match encoding {
+        "LATIN1" => text.chars().all(|it| it <= '\u{ff}'),
+        _ if encoding.starts_with("WIN") => windows().is_none_or(|it| !it.encode(text).2),
+        _ => true,
+    }
+}
+
+pub(super) fn column(
+    name: &str,
+    declared: &str,
+    ty: Type,
+    nullable: bool,
+    encoding: &str,
+) -> Column {
+    let (own, is_address, encoding) =
+        (ty.clone(), declared.starts_with("inet"), encoding.to_owned());
     let check = move |cell: &str| match &own {
+        _ if !is_storable(&encoding, cell) => {
+            Err(format!("has a character that the database's encoding, {encoding}, lacks"))
+        }
         Type::Array(_) if extent(&own, cell).is_none() => {
             Err("has inner lists that are empty, NULL or of unequal lengths".into())
         }
@@ -197,7 +218,7 @@ fn columns(draft: &Draft) -> Result<(Vec<Column>, Vec<String>)> {
             quote::name(&own.name),
             if nullable { "" } else { " NOT NULL" }
         ));
-        all.push(column(&own.name, &declared, parse(&declared, None), nullable));
+        all.push(column(&own.name, &declared, parse(&declared, None), nullable, "UTF8"));
     }
     Ok((all, lines))
 }
