@@ -94,23 +94,31 @@ pub(super) fn copy_text(table: &Table, batch: &Batch) -> Option<String> {
     let mut out = String::with_capacity(usize::try_from(batch.cells.weight()).unwrap_or(0));
     let is_special =
         |byte: u8| (byte == b'\\') | (byte == b'\t') | (byte == b'\n') | (byte == b'\r');
-    let types: Vec<&Type> = batch.columns.iter().map(|column| &table.columns[*column].ty).collect();
-    for (cell, (at, ty)) in batch.cells.iter().zip(types.iter().enumerate().cycle()) {
-        match cell.kind {
-            CellKind::Generated | CellKind::Expression => return None,
-            CellKind::Null => out.push_str(r"\N"),
-            CellKind::Value | CellKind::Default => match input(ty, cell.text) {
-                text if text.bytes().fold(false, |found, byte| found | is_special(byte)) => {
-                    out += &text
-                        .replace('\\', r"\\")
-                        .replace('\t', r"\t")
-                        .replace('\n', r"\n")
-                        .replace('\r', r"\r");
-                }
-                text => out.push_str(&text),
-            },
+    let is_plain = |ty: &Type| ty.is_number() || ty.is_date() || matches!(ty, Type::Boolean);
+    let types = batch.columns.iter().map(|column| &table.columns[*column].ty);
+    let types: Vec<(&Type, bool)> = types.map(|ty| (ty, is_plain(ty))).collect();
+    let mut cells = batch.cells.iter();
+    for _ in 0..batch.rows() {
+        for ((ty, is_plain), cell) in types.iter().zip(&mut cells) {
+            match cell.kind {
+                CellKind::Generated | CellKind::Expression => return None,
+                CellKind::Null => out.push_str(r"\N"),
+                _ if *is_plain => out.push_str(cell.text),
+                _ => match input(ty, cell.text) {
+                    text if text.bytes().fold(false, |found, byte| found | is_special(byte)) => {
+                        out += &text
+                            .replace('\\', r"\\")
+                            .replace('\t', r"\t")
+                            .replace('\n', r"\n")
+                            .replace('\r', r"\r");
+                    }
+                    text => out.push_str(&text),
+                },
+            }
+            out.push('\t');
         }
-        out.push(if at + 1 == types.len() { '\n' } else { '\t' });
+        out.pop();
+        out.push('\n');
     }
     Some(out)
 }

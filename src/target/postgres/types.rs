@@ -154,8 +154,9 @@ pub(super) fn column(
 ) -> Column {
     let (own, is_address, encoding) =
         (ty.clone(), declared.starts_with("inet"), encoding.to_owned());
+    let is_unicode = encoding == "UTF8";
     let check = move |cell: &str| match &own {
-        _ if !is_storable(&encoding, cell) => {
+        _ if !is_unicode && !is_storable(&encoding, cell) => {
             Err(format!("has a character that the database's encoding, {encoding}, lacks"))
         }
         Type::Array(_) if extent(&own, cell).is_none() => {
