@@ -51,6 +51,19 @@ pub(crate) struct Caps {
     pub(crate) connections: usize,
 }
 
+impl Caps {
+    /// The usual ones, for VALUES and for LOAD DATA or COPY.
+    pub(super) const STATEMENTS: Self = Self {
+        usual_rows: 5_000,
+        most_rows: u64::MAX,
+        cells: 200_000,
+        bytes: 2 << 20,
+        connections: 2,
+    };
+    pub(super) const STREAMS: Self =
+        Self { usual_rows: 20_000, cells: 400_000, bytes: 4 << 20, ..Self::STATEMENTS };
+}
+
 /// The limits on a value that its column's type does not tell.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ValueLimits {

@@ -4,13 +4,15 @@
 //! [`Details`], and for a row whose label starts with `rf2_`, an entry. Recording needs only INSERT.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use super::SCRATCH_PREFIX;
+use super::{SCRATCH_PREFIX, lock};
 use crate::error::Error;
 use crate::rerun::history::{Entry, History, Note};
-use crate::rerun::label::{Base36, Label};
+use crate::rerun::label::{Base36, Label, LoadId};
 use crate::schema::TableName;
 
 pub(super) const LEDGER: &str = "rowferry_labels";
@@ -31,7 +33,7 @@ pub(super) struct Row {
 }
 
 impl Row {
-    pub(super) fn receipt(label: &Label, note: &Note, batches: u32) -> Self {
+    fn receipt(label: &Label, note: &Note, batches: u32) -> Self {
         let details = Details {
             name: note.name.as_str().into(),
             path: note.path,
@@ -42,9 +44,38 @@ impl Row {
     }
 
     /// Its label has the stamp where a receipt's has it.
-    pub(super) fn void(before: u64) -> Self {
+    fn void(before: u64) -> Self {
         let name = serde_json::to_string(&Entry::Void { before }).unwrap_or_default();
         Self { label: format!("rf2_void_g{}_", Base36(before)), name }
+    }
+}
+
+/// What a run has said of its loads, which is stored with each of their receipts.
+#[derive(Default)]
+pub(super) struct Notes(Mutex<HashMap<LoadId, Note>>);
+
+impl Notes {
+    pub(super) fn receipts<'l>(
+        &self,
+        receipts: impl Iterator<Item = (&'l Label, u32)>,
+    ) -> Vec<Row> {
+        let notes = lock(&self.0);
+        receipts.map(|(label, batches)| Row::receipt(label, &notes[&label.load], batches)).collect()
+    }
+
+    /// The rows that record an entry.
+    pub(super) fn take_in(&self, entry: &Entry) -> Vec<Row> {
+        match entry {
+            Entry::Begin { loads, .. } => {
+                lock(&self.0).extend(loads.iter().map(|note| (note.label.load, note.clone())));
+                Vec::new()
+            }
+            Entry::Loaded { receipts } => {
+                self.receipts(receipts.iter().map(|(label, batches)| (label, *batches)))
+            }
+            Entry::Void { before } => vec![Row::void(*before)],
+            _ => Vec::new(),
+        }
     }
 }
 

@@ -136,7 +136,7 @@ impl ClickHouse {
             let head = tokens.split(|it| it.is("(")).next().unwrap_or_default();
             let target = match head {
                 [.., to, database, _, table] if to.is("to") => {
-                    TableName::qualified(&database.value(), table.value())
+                    TableName::qualified(database.value(), table.value())
                 }
                 _ if row.at(3).starts_with("00000000-") => {
                     TableName::qualified(row.at(1), format!(".inner.{}", row.at(2)))

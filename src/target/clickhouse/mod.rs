@@ -72,13 +72,7 @@ impl ClickHouse {
     pub(super) fn new(server: Server) -> Self {
         // Each batch is a part to merge, in every partition that it touches. A float takes five
         // times its digits.
-        let caps = Caps {
-            usual_rows: 100_000,
-            most_rows: u64::MAX,
-            cells: 200_000,
-            bytes: 2 << 20,
-            connections: 2,
-        };
+        let caps = Caps { usual_rows: 100_000, ..Caps::STATEMENTS };
         let features = Features {
             caps,
             bulk_caps: caps,

@@ -65,16 +65,9 @@ impl MySql {
         } else {
             values.misreads_long_doubles = true;
         }
-        let caps = Caps {
-            usual_rows: 5_000,
-            most_rows: u64::MAX,
-            cells: 200_000,
-            bytes: 2 << 20,
-            connections: 2,
-        };
         let features = Features {
-            caps,
-            bulk_caps: Caps { usual_rows: 20_000, cells: 400_000, bytes: 4 << 20, ..caps },
+            caps: Caps::STATEMENTS,
+            bulk_caps: Caps::STREAMS,
             max_statement: server.info.max_packet - 64,
             statement_remedy: "; raise the server's max_allowed_packet",
             has_transactions: true,

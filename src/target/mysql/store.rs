@@ -1,6 +1,5 @@
 //! One table of MySQL or MariaDB, for one run.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
@@ -18,10 +17,9 @@ use crate::error::{Error, Result};
 use crate::options::OnDuplicate;
 use crate::record::Sink;
 use crate::rerun::facts::{Access, Look};
-use crate::rerun::history::{Entry, History, Note};
-use crate::rerun::label::{Label, LoadId};
+use crate::rerun::history::{Entry, History};
 use crate::schema::{Table, Type};
-use crate::target::ledger::Row;
+use crate::target::ledger::Notes;
 use crate::target::wire::{Fault, Server, Session, insert, quote, scan};
 use crate::target::{
     Batch, Cargo, Commit, CommitError, Outcome, Removal, Settings, Store, lock, select,
@@ -58,7 +56,7 @@ pub(super) struct LedgerStore<'a> {
     pub(super) bulk_setback: OnceLock<String>,
     history: Mutex<History>,
     /// Of the loads that this run has begun.
-    notes: Mutex<HashMap<LoadId, Note>>,
+    notes: Notes,
     open: Arc<Mutex<Option<Open>>>,
     share: Option<Share>,
     rewrites_rows: OnceLock<bool>,
@@ -85,7 +83,7 @@ impl<'a> LedgerStore<'a> {
             suits_bulk: AtomicBool::new(false),
             bulk_setback: OnceLock::new(),
             history: Mutex::default(),
-            notes: Mutex::default(),
+            notes: Notes::default(),
             open: Arc::default(),
             share: None,
             rewrites_rows: OnceLock::new(),
@@ -170,17 +168,12 @@ impl<'a> LedgerStore<'a> {
         Ok(())
     }
 
-    fn receipt_rows<'l>(&self, receipts: impl Iterator<Item = (&'l Label, u32)>) -> Vec<Row> {
-        let notes = lock(&self.notes);
-        receipts.map(|(label, batches)| Row::receipt(label, &notes[&label.load], batches)).collect()
-    }
-
     pub(super) fn is_in_bulk(&self) -> bool {
         self.suits_bulk.load(Ordering::Relaxed) && self.bulk_setback.get().is_none()
     }
 
     fn insert<'b>(&'b self, batch: &'b Batch) -> Insert<'b> {
-        let rows = self.receipt_rows(batch.commit.receipts.iter().map(|label| (label, 1)));
+        let rows = self.notes.receipts(batch.commit.receipts.iter().map(|label| (label, 1)));
         Insert {
             receipts: ledger::inserts("INSERT INTO", &self.table.name, &rows),
             batch,
@@ -336,18 +329,7 @@ impl Store for LedgerStore<'_> {
 
     fn record(&self, entry: Entry) -> Result<()> {
         self.make_ledger()?;
-        let rows = match &entry {
-            // They are stored with each receipt.
-            Entry::Begin { loads, .. } => {
-                lock(&self.notes).extend(loads.iter().map(|note| (note.label.load, note.clone())));
-                Vec::new()
-            }
-            Entry::Loaded { receipts } => {
-                self.receipt_rows(receipts.iter().map(|(label, batches)| (label, *batches)))
-            }
-            Entry::Void { before } => vec![Row::void(*before)],
-            _ => Vec::new(),
-        };
+        let rows = self.notes.take_in(&entry);
         for sql in ledger::inserts("INSERT IGNORE INTO", &self.table.name, &rows) {
             self.reading(|session| session.execute(&sql))
                 .map_err(|fault| ledger::unusable(self.server, &self.table.name, fault))?;

@@ -45,16 +45,9 @@ pub(super) struct Postgres {
 impl Postgres {
     pub(super) fn connect(options: ConnectOptions, hooks: Hooks) -> Result<Self> {
         let server = Server::connect(options, hooks)?;
-        let caps = Caps {
-            usual_rows: 5_000,
-            most_rows: u64::MAX,
-            cells: 200_000,
-            bytes: 2 << 20,
-            connections: 2,
-        };
         let features = Features {
-            caps,
-            bulk_caps: Caps { usual_rows: 20_000, cells: 400_000, bytes: 4 << 20, ..caps },
+            caps: Caps::STATEMENTS,
+            bulk_caps: Caps::STREAMS,
             max_statement: 512 << 20,
             statement_remedy: "",
             has_transactions: true,

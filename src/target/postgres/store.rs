@@ -1,7 +1,6 @@
 //! One table of PostgreSQL, for one run. A batch's receipts go first in its transaction, so a repeat
 //! stops at their key.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -18,10 +17,9 @@ use crate::error::{Error, Result};
 use crate::options::OnDuplicate;
 use crate::record::{Halt, Sink};
 use crate::rerun::facts::{Access, Look};
-use crate::rerun::history::{Entry, History, Note};
-use crate::rerun::label::{Label, LoadId};
+use crate::rerun::history::{Entry, History};
 use crate::schema::Table;
-use crate::target::ledger::Row;
+use crate::target::ledger::Notes;
 use crate::target::{
     Batch, Cargo, Commit, CommitError, Outcome, Removal, Settings, Store, lock, select,
 };
@@ -70,7 +68,7 @@ pub(super) struct CopyStore<'a> {
     table: Table,
     settings: Settings<'a>,
     history: Mutex<History>,
-    notes: Mutex<HashMap<LoadId, Note>>,
+    notes: Notes,
     table_lock: Mutex<Option<TableLock>>,
     open: Open,
     /// Its transaction is that of several tables, which has emptied this one.
@@ -103,7 +101,7 @@ impl<'a> CopyStore<'a> {
             table,
             settings,
             history: Mutex::default(),
-            notes: Mutex::default(),
+            notes: Notes::default(),
             table_lock: Mutex::default(),
             open: joint.cloned().unwrap_or_default(),
             is_joined: joint.is_some(),
@@ -138,11 +136,6 @@ impl<'a> CopyStore<'a> {
         Ok(())
     }
 
-    fn receipt_rows<'l>(&self, receipts: impl Iterator<Item = (&'l Label, u32)>) -> Vec<Row> {
-        let notes = lock(&self.notes);
-        receipts.map(|(label, batches)| Row::receipt(label, &notes[&label.load], batches)).collect()
-    }
-
     fn transaction(&self) -> Result<Session, Setback> {
         let opening = lock(&self.table_lock).as_ref().map(|held| held.opening.clone());
         begin(self.server, &opening.ok_or(Setback::LostLock)?)?.ok_or(Setback::LostLock)
@@ -150,7 +143,7 @@ impl<'a> CopyStore<'a> {
 
     /// Returns how many rows were skipped for their keys.
     fn write(&self, client: &mut Client, batch: &Batch) -> Result<u64, Setback> {
-        let receipts = self.receipt_rows(batch.commit.receipts.iter().map(|label| (label, 1)));
+        let receipts = self.notes.receipts(batch.commit.receipts.iter().map(|label| (label, 1)));
         if !receipts.is_empty() {
             let recorded = query(client, &ledger::insert(&self.table.name, &receipts, false));
             recorded.map_err(|fault| {
@@ -292,17 +285,7 @@ impl Store for CopyStore<'_> {
 
     fn record(&self, entry: Entry) -> Result<()> {
         self.make_ledger()?;
-        let rows = match &entry {
-            Entry::Begin { loads, .. } => {
-                lock(&self.notes).extend(loads.iter().map(|note| (note.label.load, note.clone())));
-                Vec::new()
-            }
-            Entry::Loaded { receipts } => {
-                self.receipt_rows(receipts.iter().map(|(label, batches)| (label, *batches)))
-            }
-            Entry::Void { before } => vec![Row::void(*before)],
-            _ => Vec::new(),
-        };
+        let rows = self.notes.take_in(&entry);
         if !rows.is_empty() {
             let sql = ledger::insert(&self.table.name, &rows, true);
             self.with_client(|client| query(client, &sql))
