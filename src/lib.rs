@@ -1,5 +1,5 @@
-//! Loads CSV, JSON, logs, Parquet, ORC and query results into Apache Doris, StarRocks, MySQL and
-//! MariaDB through the SQL port alone.
+//! Loads CSV, JSON, logs, Parquet, ORC and query results into Apache Doris, StarRocks, MySQL,
+//! MariaDB, PostgreSQL and ClickHouse through the SQL port alone.
 //!
 //! - **Exactly once.** After any crash or lost reply, the same call loads only what is missing.
 //! - **No silent change.** A value is stored as given, or refused with its file, line and column.
