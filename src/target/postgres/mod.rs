@@ -161,7 +161,7 @@ impl Target for Postgres {
     ) -> Result<Result<Box<dyn Joint + 'a>, Option<String>>> {
         Ok(Ok(Box::new(Reset {
             server: &self.server,
-            tables: tables.to_vec(),
+            names: tables.iter().map(|table| table.name.clone()).collect(),
             open: Open::default(),
             table_lock: Mutex::default(),
         })))
@@ -222,7 +222,7 @@ impl Target for Postgres {
 /// One transaction in which several tables are emptied and loaded.
 struct Reset<'a> {
     server: &'a Server,
-    tables: Vec<Table>,
+    names: Vec<TableName>,
     open: Open,
     table_lock: Mutex<Option<TableLock>>,
 }
@@ -237,10 +237,9 @@ impl Joint for Reset<'_> {
     }
 
     fn begin(&self) -> Result<()> {
-        let (tables, action) = (self.tables.iter().collect::<Vec<_>>(), "empty the tables");
-        let names: Vec<TableName> = tables.iter().map(|table| table.name.clone()).collect();
+        let (names, action) = (&self.names, "empty the tables");
         let held = TableLock::take(self.server, &names.iter().collect::<Vec<_>>())?;
-        for name in &names {
+        for name in names {
             let mut history = History::default();
             match ledger::read(self.server, name, &mut history)? {
                 false => ledger::create(self.server, name)?,
@@ -249,11 +248,11 @@ impl Joint for Reset<'_> {
                     .for_each(|stamp| ledger::prune(self.server, name, stamp)),
             }
         }
-        let is_referenced = removal::check_emptying(self.server, &names)?;
+        let is_referenced = removal::check_emptying(self.server, names)?;
         let session =
             store::begin(self.server, &held.opening).map_err(|fault| fault.during(action))?;
         let mut session = session.ok_or_else(|| Error::server(action, "their lock was lost"))?;
-        let emptied = removal::empty(&mut session, &tables, is_referenced)
+        let emptied = removal::empty(&mut session, names, is_referenced)
             .and_then(|()| query(&mut session, "SET CONSTRAINTS ALL DEFERRED"));
         emptied.map_err(|fault| fault.during(action))?;
         (*lock(&self.open), *lock(&self.table_lock)) = (Some((session, 0)), Some(held));

@@ -63,10 +63,9 @@ pub(super) fn check_emptying(server: &Server, tables: &[TableName]) -> Result<bo
 /// TRUNCATE refuses a table that is referenced, even by an empty one.
 pub(super) fn empty(
     client: &mut Client,
-    tables: &[&Table],
+    names: &[TableName],
     is_referenced: bool,
 ) -> Result<(), Fault> {
-    let names: Vec<TableName> = tables.iter().map(|table| table.name.clone()).collect();
     let spelt = names.iter().map(quote::table);
     let sql = if is_referenced {
         let deletes = spelt.enumerate().map(|(at, name)| format!("d{at} AS (DELETE FROM {name})"));
@@ -75,7 +74,7 @@ pub(super) fn empty(
         format!("TRUNCATE {}", spelt.collect::<Vec<_>>().join(","))
     };
     query(client, &sql)?;
-    sequences::restart(client, &names)
+    sequences::restart(client, names)
 }
 
 /// The statement of a removal that leaves some rows.

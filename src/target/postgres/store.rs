@@ -19,7 +19,7 @@ use crate::record::{Halt, Sink};
 use crate::rerun::facts::{Access, Look};
 use crate::rerun::history::{Entry, History};
 use crate::schema::Table;
-use crate::target::ledger::Notes;
+use crate::target::ledger::{Notes, prunable};
 use crate::target::{
     Batch, Cargo, Commit, CommitError, Outcome, Removal, Settings, Store, lock, select,
 };
@@ -312,7 +312,7 @@ impl Store for CopyStore<'_> {
         };
         let remove = |client: &mut Client| match &statement {
             Some(sql) => query(client, sql).map(drop),
-            None => removal::empty(client, &[&self.table], is_referenced),
+            None => removal::empty(client, own, is_referenced),
         };
         let removed = match (&mut *lock(&self.open), &mut *lock(&self.table_lock)) {
             (Some((session, _)), _) | (None, Some(TableLock { session, .. })) => remove(session),
@@ -358,8 +358,8 @@ impl Store for CopyStore<'_> {
         let (mut session, duplicates) = lock(&self.open).take().ok_or(Setback::LostLock)?;
         query(&mut session, "COMMIT").map_err(Setback::Fault)?;
         session.give_back();
-        let void = self.history().void_before;
-        if self.history().loads.keys().all(|load| load.stamp == void) && void > 0 {
+        let stamp = prunable(&self.history());
+        if let Some(void) = stamp {
             ledger::prune(self.server, &self.table.name, void);
         }
         Ok(self.note_commit(whole, duplicates))
