@@ -62,18 +62,15 @@ pub(super) fn fixtures(folder: &Path) -> Result<BTreeMap<String, Fixture>> {
         let sheets = source::sheets(&input)?.filter(|_| input.is_data()).unwrap_or_default();
         let filled: Vec<&String> = sheets.iter().filter(|it| it.1).map(|(name, _)| name).collect();
         // A lone sheet that has kept a name such as Sheet1 goes by the name of its file.
-        match filled[..] {
-            [] => tables.entry(input.stem().to_owned()).or_default().gather(path)?,
-            [only] if only == "Sheet" || only.ends_with('1') => {
-                tables.entry(input.stem().to_owned()).or_default().gather(path)?
-            }
-            _ => {
-                for sheet in filled {
-                    let fixture = tables.entry(sheet.clone()).or_default();
-                    fixture.inputs.push(input.clone().sheet(sheet)?);
-                    fixture.is_data = true;
-                }
-            }
+        let is_unnamed = matches!(filled[..], [only] if only == "Sheet" || only.ends_with('1'));
+        if filled.is_empty() || is_unnamed {
+            tables.entry(input.stem().to_owned()).or_default().gather(path)?;
+            continue;
+        }
+        for sheet in filled {
+            let fixture = tables.entry(sheet.clone()).or_default();
+            fixture.inputs.push(input.clone().sheet(sheet)?);
+            fixture.is_data = true;
         }
     }
     tables.retain(|_, fixture| !fixture.inputs.is_empty() || !fixture.folders.is_empty());
