@@ -27,16 +27,22 @@ pub(crate) struct Intent {
     pub(crate) connections: Option<usize>,
 }
 
-/// What a statement does with a row whose key the table holds already.
+/// What a statement does with its rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Op {
-    /// The table's own model decides whether to keep both rows, to merge them or to refuse.
+    /// Adds them. For a key that the table holds, its own model decides whether to keep both rows,
+    /// to merge them or to refuse.
     #[default]
     Insert,
-    /// The stored row stays, and the new one is left out.
+    /// Adds those whose keys the table lacks.
     InsertNew,
     /// The stored row gets the new values.
     Upsert,
+    /// The first `key` cells of each row find a stored row, and the others are its new values.
+    Update { key: usize },
+    /// The first `key` cells of each row find the stored rows that are to go. If the table has a
+    /// sequence column, a value that wins there follows them.
+    Delete { key: usize },
 }
 
 /// The rows that go before the new ones come.

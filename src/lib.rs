@@ -43,7 +43,7 @@ pub use crate::loader::{Loader, LoaderBuilder, ddl};
 pub use crate::model::dialect::Dialect;
 pub use crate::model::error::Error;
 pub use crate::model::options::{
-    Binary, Clear, Form, Format, OnDuplicate, Options, Quote, Rerun, Spaces,
+    Binary, Clear, Form, Format, MaxDeletes, OnDuplicate, Options, Quote, Rerun, Spaces,
 };
 pub use crate::model::progress::Event;
 pub use crate::model::report::{Failure, Notice, Reject, Report};

@@ -5,7 +5,7 @@ use std::cmp::{Ordering, Reverse};
 
 use rustc_hash::FxHashSet;
 
-use crate::encode::{Cell, CellKind, identity};
+use crate::encode::{Cell, CellKind, Cells, identity};
 use crate::model::schema::{Column, Table, Type, Zone};
 use crate::sql::clear::ClearedRange;
 
@@ -266,13 +266,28 @@ pub(crate) struct ColumnValues {
 }
 
 impl ColumnValues {
-    pub(super) fn new(table: &Table) -> Self {
+    pub(crate) fn new(table: &Table) -> Self {
         Self {
             columns: table.columns.iter().map(Values::new).collect(),
             controls: 0,
             longest_row: 0,
             listed_bytes: 0,
             scratch: String::new(),
+        }
+    }
+
+    /// Takes note of whole rows that have a cell for each of these columns.
+    pub(crate) fn add_rows(&mut self, table: &Table, columns: &[usize], cells: &Cells) {
+        let mut row = Cells::default();
+        for (cell, &column) in cells.iter().zip(columns.iter().cycle()) {
+            // No comparison follows, so a list of the values is of no use.
+            self.add(column, &table.columns[column].ty, cell, u64::MAX);
+
+            row.push(cell);
+            if row.len() == columns.len() {
+                self.add_text(row.text());
+                row.clear();
+            }
         }
     }
 

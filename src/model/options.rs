@@ -80,7 +80,8 @@ pub struct Options {
 
     /// Create the table from the input if it does not exist.
     pub create: bool,
-    /// The primary or unique key of a created table.
+    /// The columns by which changes find their rows, and the key of a created table.
+    /// Default: the table's own key.
     pub key: Vec<String>,
     /// Each `COLUMN=TYPE`, in the server's words, for a column that is created or added.
     pub types: Vec<String>,
@@ -95,6 +96,21 @@ pub struct Options {
     pub no_atomic: bool,
     /// What to do with a row whose key is already there, where the table does not decide that.
     pub on_duplicate: OnDuplicate,
+    /// As [`OnDuplicate::Update`], but a key that the table lacks is a refused row.
+    pub update_only: bool,
+    /// As [`OnDuplicate::Update`], but a record for which this condition is true deletes its key.
+    pub delete_when: Option<String>,
+    /// The fields in whose order a key's records apply. Default: the input's order.
+    pub order_by: Vec<String>,
+    /// As [`OnDuplicate::Update`], and then deletes each row whose key the input lacks.
+    pub sync: bool,
+    /// With `sync`, only rows for which this condition is true can be deleted.
+    pub within: Option<String>,
+    /// How many rows may go. Default: any number, but for the guards of `sync`.
+    pub max_deletes: Option<MaxDeletes>,
+    /// As in Stream Load, a change by key replaces the whole row, so a column that its record lacks
+    /// gets its default. By default that column keeps its value.
+    pub whole_rows: bool,
     /// The most rows in a batch. Default: what suits the server.
     pub batch_rows: Option<u64>,
     /// Batches in flight at once, up to 64. Default: what suits the server.
@@ -324,10 +340,43 @@ pub enum OnDuplicate {
     /// Refuse the batch.
     #[default]
     Error,
-    /// Overwrite the columns that the input has.
+    /// Change the columns that the record gives.
     Update,
     /// Keep the row that is there.
     Skip,
+}
+
+/// How many of a table's rows a load may remove.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum MaxDeletes {
+    /// This many.
+    Rows(u64),
+    /// This many of every hundred that are in reach.
+    Percent(f64),
+}
+
+impl MaxDeletes {
+    /// Whether so many rows may go, out of those in reach.
+    pub(crate) fn allows(self, deleted: u64, in_reach: u64) -> bool {
+        match self {
+            Self::Rows(most) => deleted <= most,
+            Self::Percent(most) => 100.0 * deleted as f64 <= most * in_reach as f64,
+        }
+    }
+}
+
+impl FromStr for MaxDeletes {
+    type Err = Error;
+
+    /// Takes `400` or `40%`.
+    fn from_str(text: &str) -> Result<Self> {
+        let limit = match text.strip_suffix('%') {
+            Some(share) => share.parse().ok().map(Self::Percent),
+            None => text.parse().ok().map(Self::Rows),
+        };
+        limit.ok_or_else(|| Error::usage("give a number of rows, or a share such as 40%"))
+    }
 }
 
 /// How rows travel to the server. The table ends the same in every form.

@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 
 use super::batch::{Applied, Batch, Commit, CommitError, Destination, Outcome, Removal};
 use super::catalog::Effect;
+use super::change::{ChangeSet, Changed};
 use super::reader::TableReader;
 use crate::check::bounds::Bounds;
 use crate::model::error::{Error, Result};
@@ -66,6 +67,10 @@ pub(crate) trait Locked: TableReader {
         tables: &[Destination<'a>],
         effects: &[Effect],
     ) -> Result<Begun<'a>>;
+
+    /// Applies changes by key on a server without transactions: as one step where it can, and else
+    /// so that a new comparison finds what is left. They have no receipts.
+    fn change(&self, to: Destination<'_>, changes: &dyn ChangeSet) -> Result<Changed, CommitError>;
 
     /// Fails if a row that went in without foreign key checks has no parent.
     fn check_parents(&self, table: &Table) -> Result<()>;

@@ -5,6 +5,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod catalog;
+pub(crate) mod change;
 mod clickhouse;
 mod detect;
 pub(crate) mod error;
@@ -29,6 +30,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::batch::{Destination, Rows};
 use self::catalog::{Ddl, Described, Design, Effect, SchemaChange};
+use self::change::ChangeSet;
 use self::examination::Examinable;
 use self::extract::Extract;
 use self::form::{Cargo, Offer};
@@ -40,6 +42,7 @@ use crate::model::dialect::Dialect;
 use crate::model::error::{Error, Result};
 use crate::model::features::Features;
 use crate::model::progress::Hooks;
+use crate::model::report::Notice;
 use crate::model::schema::TableName;
 use crate::source::Input;
 use crate::source::query::{self, Query};
@@ -93,6 +96,12 @@ pub(crate) trait Server: TableReader + Examinable + Send + Sync + std::fmt::Debu
     /// Has the server plan an INSERT of these rows, to find a missing privilege or a wrong
     /// expression. It writes nothing.
     fn rehearse(&self, to: Destination<'_>, rows: &Rows) -> Result<()>;
+
+    /// Fails, and says what is lacking, unless this table, this version and this account can take
+    /// these changes exactly. Returns what the user should know of how they will go. It writes nothing.
+    fn vet_changes(&self, _: Destination<'_>, _: &dyn ChangeSet) -> Result<Vec<Notice>> {
+        Ok(Vec::new())
+    }
 
     /// `state_dir` is the folder of the journals, where the user has named one.
     fn receipts(&self, state_dir: Option<&Path>) -> Box<dyn ReceiptStore + '_>;

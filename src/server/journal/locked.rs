@@ -17,6 +17,7 @@ use crate::receipts::evidence::{LabelEvidence, Look};
 use crate::receipts::history::{Entry, History};
 use crate::server::batch::{Batch, CommitError, Destination, Outcome, Removal};
 use crate::server::catalog::Effect;
+use crate::server::change::{ChangeSet, Changed};
 use crate::server::locked::{Begun, Locked, Scope, TableWarning};
 use crate::server::reader::{ReadError, Select, TableReader};
 
@@ -165,6 +166,11 @@ impl Locked for LockedTables<'_> {
 
     fn begin_reset<'a>(&'a self, _: &[Destination<'a>], _: &[Effect]) -> Result<Begun<'a>> {
         Ok(Begun::Unsupported)
+    }
+
+    fn change(&self, to: Destination<'_>, changes: &dyn ChangeSet) -> Result<Changed, CommitError> {
+        let journal = self.journal(&to.table.name);
+        self.target.server().change(to, changes, journal)
     }
 
     /// These servers have no foreign keys.

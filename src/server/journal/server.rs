@@ -12,6 +12,7 @@ use crate::model::schema::{Table, TableName};
 use crate::receipts::evidence::Look;
 use crate::receipts::history::{Attempt, Partitions};
 use crate::server::batch::{Batch, Commit, CommitError, Destination, Outcome, Removal};
+use crate::server::change::{ChangeSet, Changed};
 use crate::server::error::ServerError;
 use crate::server::reader::TableReader;
 
@@ -56,6 +57,17 @@ pub(crate) trait JournalServer: TableReader {
         removal: Removal<'_>,
         journal: &Journal,
     ) -> Result<(), RemovalFailure>;
+
+    /// As [`Locked::change`](crate::server::locked::Locked::change). Each statement is in the
+    /// journal before it is sent, so that no later comparison is made while it can still land.
+    fn change(
+        &self,
+        _: Destination<'_>,
+        _: &dyn ChangeSet,
+        _: &Journal,
+    ) -> Result<Changed, CommitError> {
+        Err(Error::usage("this server takes no changes by key").into())
+    }
 
     /// Waits until none of the journal's open changes is running. Each is then closed, or marked as
     /// unexplained if nothing shows its effect. It sends no change, and may be repeated.

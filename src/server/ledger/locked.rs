@@ -16,6 +16,7 @@ use crate::receipts::evidence::{LabelEvidence, Look};
 use crate::receipts::history::{Entry, History};
 use crate::server::batch::{Batch, CommitError, Destination, Outcome, Removal};
 use crate::server::catalog::Effect;
+use crate::server::change::{ChangeSet, Changed};
 use crate::server::lock;
 use crate::server::locked::{Begun, Locked, Reservation, Scope, TableWarning};
 use crate::server::reader::{ReadError, Select, TableReader};
@@ -255,6 +256,10 @@ impl<S: LedgerServer> Locked for LockedTables<'_, S> {
             return Ok(Begun::Unsupported);
         }
         self.open(Work::Reset { tables, effects })
+    }
+
+    fn change(&self, _: Destination<'_>, _: &dyn ChangeSet) -> Result<Changed, CommitError> {
+        unreachable!("changes go through a transaction where the server has those")
     }
 
     fn check_parents(&self, table: &Table) -> Result<()> {

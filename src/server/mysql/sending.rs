@@ -88,7 +88,7 @@ fn insert(session: &mut Session, sql: &str, rows: &Rows) -> Result<u64, Setback>
             done.affected
         ))),
         Op::InsertNew => Ok(sent.saturating_sub(done.affected)),
-        Op::Insert | Op::Upsert => Ok(0),
+        _ => Ok(0),
     }
 }
 

@@ -40,7 +40,7 @@ fn insert_into(name: &TableName, table: &Table, partitions: &[String], rows: &Ro
     insert::write_rows(table, rows, &mut sql, write_value);
 
     let assignments: Vec<String> = match rows.op {
-        Op::Insert => return sql,
+        Op::Insert | Op::Update { .. } | Op::Delete { .. } => return sql,
         Op::Upsert => (0..rows.columns.len())
             .map(|place| assignment(table, rows, place))
             .collect(),

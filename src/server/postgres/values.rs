@@ -65,7 +65,7 @@ impl<'a> Insert<'a> {
         };
 
         match rows.op {
-            Op::Insert => {}
+            Op::Insert | Op::Update { .. } | Op::Delete { .. } => {}
             Op::InsertNew => insert.on_conflict = OnConflict::Skip,
             Op::Upsert => insert.make_upsert(),
         }
