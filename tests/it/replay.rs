@@ -337,7 +337,11 @@ fn replay(personality: Personality, recording: &str) {
             // The stand-in backend of some recordings kept no rows for a DELETE to find.
             got[0] = json!(0);
         } else if sql.starts_with("EXPLAIN") && wanted[1].is_array() {
-            wanted[1].as_array_mut().unwrap().truncate(1);
+            for reply in [&mut wanted, &mut got] {
+                if let Some(lines) = reply[1].as_array_mut() {
+                    lines.truncate(1);
+                }
+            }
         } else if case == "packed rows" && wanted[1].is_array() {
             // The loader reads such a result by position and in any order.
             got[1].as_array_mut().unwrap().reverse();

@@ -22,7 +22,9 @@ fn assert_like_a_plain_load(db: &Db, columns: &str, clauses: &str, file: &str) {
         db.create_as("t", columns, clauses);
         // An empty table needs no staging table to be replaced safely.
         if !how.starts_with("--atomic") {
-            db.sql("INSERT INTO t (id) VALUES (8)");
+            let header = file.lines().next().unwrap();
+            let eights = vec!["8"; header.split(',').count()].join(",");
+            db.sql(&format!("INSERT INTO t ({header}) VALUES ({eights})"));
         }
         db.run(&format!("load t.csv {how}")).ok();
         assert_eq!(db.rows("t"), db.rows("plain"), "{columns} {how}");

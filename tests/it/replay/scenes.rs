@@ -1,5 +1,6 @@
 //! Replays the third recordings, whose stand-in backend kept rows. They are excerpts, so a record
-//! also says what the excerpt left out. Only `case`, `sql` and `reply` were recorded. Where the
+//! also says what the excerpt left out. Only `case`, `sql`, `reply` and `sent_to_backend` were
+//! recorded. Where the
 //! middle of a long list was cut, it is restored from the list's pattern, and the case says so.
 //!
 //! | Key | Before the statement is sent |
@@ -94,7 +95,11 @@ fn substance(record: &Json, reply: &Json) -> Json {
     let mut reply = reply.clone();
     if let Some(rows) = reply.get_mut("rows").and_then(Json::as_array_mut) {
         if sql.starts_with("EXPLAIN INSERT") {
-            rows.truncate(1);
+            let says = ["PLAN FRAGMENT 0", "IS_PARTIAL_UPDATE"];
+            rows.retain(|row| {
+                says.iter()
+                    .any(|word| row[0].as_str().unwrap().contains(word))
+            });
         } else if sql.starts_with("EXPLAIN") {
             let is_of_scan = |line: &str| SCAN.iter().any(|word| line.trim().starts_with(word));
             rows.retain(|row| is_of_scan(row[0].as_str().unwrap()));
@@ -127,6 +132,10 @@ impl Scene {
     fn start(personality: Personality, database: &str) -> Self {
         let frontend = Frontend::start(personality);
         frontend.state().databases.insert(database.into());
+        if personality == Personality::StarRocks {
+            let globals = &mut frontend.state().globals;
+            globals.insert("default_replication_num".into(), "1".into());
+        }
         Self {
             frontend,
             database: database.into(),
@@ -240,6 +249,23 @@ impl Scene {
         } else {
             let reply = answer(self.connections.get_mut(&key).unwrap(), &sql);
             self.compare(record, &reply);
+            self.compare_update_mode(record, &key);
+        }
+    }
+
+    /// The reply to an INSERT does not show whether it was partial. The real plan does, and so must
+    /// the simulator's EXPLAIN of it.
+    fn compare_update_mode(&mut self, record: &Json, connection: &(String, String)) {
+        let Some(mode) = record["sent_to_backend"]["update_mode"].as_str() else {
+            return;
+        };
+        let sql = text(record, "sql");
+        let connection = self.connections.get_mut(connection).unwrap();
+        let plan = answer(connection, &format!("EXPLAIN {sql}")).to_string();
+        if !plan.contains(&format!("IS_PARTIAL_UPDATE: {}", mode != "UPSERT")) {
+            self.drifts.push(format!(
+                "{sql:.200}\n  recorded  {mode}\n  simulated {plan}"
+            ));
         }
     }
 

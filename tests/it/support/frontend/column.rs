@@ -10,6 +10,8 @@ pub(crate) struct Column {
     pub(crate) nullable: bool,
     pub(crate) default: Option<String>,
     pub(crate) auto_increment: bool,
+    /// It has `ON UPDATE CURRENT_TIMESTAMP`.
+    pub(crate) is_set_on_update: bool,
     /// The expression of a generated column.
     pub(crate) formula: Option<Expr>,
     pub(crate) aggregate: Option<String>,
@@ -17,6 +19,7 @@ pub(crate) struct Column {
 }
 
 pub(crate) const SEQUENCE: &str = "__DORIS_SEQUENCE_COL__";
+pub(crate) const DELETE_SIGN: &str = "__DORIS_DELETE_SIGN__";
 
 impl Column {
     pub(crate) fn new(name: String, ty: Type) -> Self {
@@ -26,6 +29,7 @@ impl Column {
             nullable: true,
             default: None,
             auto_increment: false,
+            is_set_on_update: false,
             formula: None,
             aggregate: None,
             comment: String::new(),
@@ -64,6 +68,8 @@ pub(crate) fn column(parser: &mut Parser) -> Parsed<Column> {
             }
         } else if parser.eat("default") {
             column.default = default(parser)?;
+        } else if parser.is_doris && parser.eat("on update current_timestamp") {
+            column.is_set_on_update = true;
         } else if parser.eat("as") || parser.eat("generated always as") {
             column.formula = Some(formula(parser)?);
         } else if parser.eat("comment") {

@@ -20,6 +20,10 @@ impl Test {
         compile_all(conditions, table, caster).map(Self)
     }
 
+    pub(crate) fn of(holds: impl Fn(&[Value]) -> bool + Send + Sync + 'static) -> Self {
+        Self(vec![Box::new(move |row| Value::Boolean(holds(row)))])
+    }
+
     pub(crate) fn holds(&self, row: &[Value]) -> bool {
         self.0
             .iter()

@@ -46,11 +46,17 @@ impl Table {
         {
             (table.model, key) = (model.to_string(), parser.names()?);
         }
+        if parser.is_doris && parser.eat("cluster by") {
+            table.sorted_by = parser.names()?;
+        }
         if parser.eat("comment") {
             table.comment = parser.scalar()?;
         }
         table.parse_partitioning(parser, name)?;
         table.distribution = Distribution::parse(parser)?;
+        if !parser.is_doris && parser.eat("order by") {
+            table.sorted_by = parser.names()?;
+        }
         table.properties = parser.properties()?;
         parser.end()?;
         if key.is_empty()

@@ -1,12 +1,13 @@
 //! DELETE: which conditions each kind of table takes, and how the statement runs and answers.
 
+use super::Personality;
 use super::column::Column;
 use super::condition::Test;
 use super::printing::Printer;
 use super::publish::{Action, Write};
 use super::scan::{Purpose, Query};
 use super::session::Session;
-use super::state::{Job, Status};
+use super::state::{Job, Name, Status};
 use super::syntax::{Expr, Parser};
 use super::table::Table;
 use super::transaction::info;
@@ -139,6 +140,12 @@ fn starrocks_objection_to_form(condition: &Expr) -> Option<&'static str> {
 impl Session {
     pub(crate) fn delete(&mut self, parser: &mut Parser, sql: &str) -> Reply {
         let table = self.table_name(parser)?;
+        // The first releases of 2.5 have no USING.
+        let takes_using = !self.is_doris() && !self.is(Personality::OldStarRocks);
+        let mut joined = None;
+        if takes_using && parser.eat("using") {
+            joined = Some(self.joined_rows(&table, parser)?);
+        }
         let condition = parser.eat("where").then(|| parser.expr()).transpose()?;
         parser.end()?;
         let query = Query {
@@ -148,7 +155,11 @@ impl Session {
         };
         let fault = self.receive_change(sql)?;
 
-        let Some(deletion) = self.plan_delete(&query)? else {
+        let deletion = match joined {
+            Some(test) => Some(self.plan_joined_delete(&query.table, test)?),
+            None => self.plan_delete(&query)?,
+        };
+        let Some(deletion) = deletion else {
             return Ok(self.nothing_to_delete());
         };
         if self.block.is_some() {
@@ -208,6 +219,20 @@ impl Session {
         Answer::with_info(format!(
             "{{'label':'{label}', 'txnId':'-1', 'status':'VISIBLE'}}"
         ))
+    }
+
+    fn plan_joined_delete(&self, name: &Name, test: Test) -> Result<Deletion, Refusal> {
+        self.with_table(name, "DELETE", false, |table| Deletion {
+            affected: table.rows.iter().filter(|row| test.holds(row)).count(),
+            write: Write {
+                table: name.clone(),
+                partition_ids: table.partition_ids(),
+                touched: table.partitions.iter().map(|it| it.name.clone()).collect(),
+                action: Action::Remove(test),
+            },
+            is_load: true,
+            is_on_unique_key: false,
+        })
     }
 
     /// `None` is a DELETE that has no partition to work on, and so takes no transaction.

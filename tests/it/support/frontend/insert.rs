@@ -17,7 +17,8 @@ pub(crate) enum Rows {
     Packed(Vec<Vec<Expr>>),
     /// A SELECT without a FROM.
     Constants(Vec<Expr>),
-    Select(Query),
+    /// The parts of a UNION ALL, of which there may be only one.
+    Select(Vec<Query>),
 }
 
 pub(crate) struct Insert {
@@ -91,7 +92,13 @@ impl Session {
                         .collect(),
                 )
             } else {
-                Rows::Select(self.parse_query(items, parser)?)
+                let mut queries = vec![self.parse_query(items, parser)?];
+                while parser.eat("union all select") {
+                    let items = parser.series(Parser::expr)?;
+                    parser.expect("from")?;
+                    queries.push(self.parse_query(items, parser)?);
+                }
+                Rows::Select(queries)
             }
         } else {
             parser.expect("values")?;
@@ -127,8 +134,12 @@ impl Session {
     pub(crate) fn insert(&mut self, parser: &mut Parser, arrival: Arrival<'_>) -> Reply {
         let insert = self.parse_insert(parser)?;
         if insert.explain {
-            self.plan(insert)?;
-            return Ok(self.plan_answer("PLAN FRAGMENT 0"));
+            let is_partial = self.plan(insert)?.sent.is_some();
+            let mut plan = "PLAN FRAGMENT 0".to_owned();
+            if self.is_doris() && !self.is_old() {
+                plan += &format!("\n    IS_PARTIAL_UPDATE: {is_partial}");
+            }
+            return Ok(self.plan_answer(&plan));
         }
 
         let label = self.label_of(&insert);
@@ -257,6 +268,7 @@ impl Session {
             plan.filtered.push(reason.clone());
         }
         self.work_until_timeout(fault)?;
+        self.check_partial_rows(plan)?;
 
         let Some(reason) = plan.filtered.first() else {
             return Ok(());

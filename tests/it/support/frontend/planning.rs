@@ -1,7 +1,7 @@
 //! From the cells of an INSERT to the rows that will be stored: defaults, casts and partitions.
 
 use super::cast::Trouble;
-use super::column::Column;
+use super::column::{Column, DELETE_SIGN};
 use super::insert::{Insert, Rows, literals};
 use super::publish::{Action, Write};
 use super::scan::Purpose;
@@ -9,7 +9,7 @@ use super::select::{evaluate, now};
 use super::session::Session;
 use super::state::Name;
 use super::syntax::Expr;
-use super::table::Table;
+use super::table::{Load, Table};
 use super::value::{Type, Value};
 use super::wire::Refusal;
 
@@ -19,7 +19,10 @@ pub(crate) struct Plan {
     pub(crate) table: Table,
     pub(crate) overwrite: bool,
     pub(crate) rows: Vec<Vec<Value>>,
-    listed: Vec<usize>,
+    /// For each row, whether it has Doris's delete sign.
+    pub(crate) signs: Vec<bool>,
+    /// The columns of a partial update.
+    pub(crate) sent: Option<Vec<usize>>,
     /// The reason for each row that a backend will filter.
     pub(crate) filtered: Vec<String>,
 }
@@ -31,14 +34,16 @@ impl Plan {
             table,
             overwrite,
             rows,
-            listed,
+            signs,
+            sent,
             ..
         } = self;
         let touched = table.partitions_with(&rows);
+        let load = Load { rows, signs, sent };
         let action = if overwrite {
-            Action::Overwrite { rows, listed }
+            Action::Overwrite(load)
         } else {
-            Action::Store { rows, listed }
+            Action::Store(load)
         };
         Write {
             table: name,
@@ -100,11 +105,24 @@ impl Session {
         };
         let listed = names
             .iter()
-            .map(|name| table.position(name).ok_or_else(|| unknown(name)))
-            .collect::<Result<Vec<_>, _>>()?;
+            .map(|name| table.position(name).ok_or_else(|| unknown(name)));
+        listed.collect()
+    }
+
+    fn check_listed(
+        &self,
+        insert: &Insert,
+        table: &Table,
+        listed: &[usize],
+        is_partial: bool,
+    ) -> Result<(), Refusal> {
         for (at, column) in table.columns.iter().enumerate() {
             let (name, is_listed) = (&column.name, listed.contains(&at));
-            let is_sequence = table.sequence() == Some(at);
+            let takes_the_time = column
+                .default
+                .as_ref()
+                .is_some_and(|it| it.starts_with("CURRENT_TIMESTAMP"));
+            let is_sequence = table.sequence() == Some(at) && !takes_the_time;
             if column.is_generated() && is_listed {
                 let doris = format!(
                     "The value specified for generated column '{name}' in table '{}' is not allowed.",
@@ -115,22 +133,24 @@ impl Session {
                     1064,
                     format!("generated column '{name}' can not be specified"),
                 ));
-            } else if is_sequence && !is_listed {
+            } else if is_listed || is_partial {
+                continue;
+            } else if is_sequence {
                 return Err(self.analysis_error(format!(
                     "Table {} has sequence column, need to specify the sequence column",
                     insert.table.1
                 )));
-            } else if !is_listed && !self.is_doris() && self.default_of(column, false).is_err() {
+            } else if !self.is_doris() && self.default_of(column, false).is_err() {
                 return Err(self.analysis_error(format!(
                     "'{name}' must be explicitly mentioned in column permutation:  {} ",
-                    names.join(" ")
+                    insert.columns.as_deref().unwrap_or_default().join(" ")
                 )));
             }
         }
-        Ok(listed)
+        Ok(())
     }
 
-    pub(crate) fn plan(&self, insert: Insert) -> Result<Plan, Refusal> {
+    pub(crate) fn plan(&self, mut insert: Insert) -> Result<Plan, Refusal> {
         let (database, name) = &insert.table;
         // Doris checks no privilege for EXPLAIN, and names the table of an overwrite oddly.
         let privilege = if insert.explain && self.is_doris() {
@@ -190,20 +210,37 @@ impl Session {
                 format!("Unknown partition '{unknown}' in table '{name}'"),
             ));
         }
+        let mut sign_place = None;
+        if let Some(names) = &mut insert.columns
+            && self.is_doris()
+            && table.model == "UNIQUE"
+            && let Some(place) = names.iter().position(|name| name == DELETE_SIGN)
+        {
+            names.remove(place);
+            sign_place = Some(place);
+        }
         let listed = self.listed_columns(&insert, &table)?;
+        let sent = match insert.columns {
+            Some(_) => self.partial_columns(&table, &listed)?,
+            None => None,
+        };
+        self.check_listed(&insert, &table, &listed, sent.is_some())?;
+        let is_kept = |at: usize| sent.as_ref().is_some_and(|sent| !sent.contains(&at));
+
         let given = match insert.rows {
             Rows::Values(rows) | Rows::Packed(rows) => rows,
             Rows::Constants(row) => vec![row],
-            Rows::Select(query) => {
+            Rows::Select(queries) => {
                 let purpose = if insert.explain {
                     Purpose::Explain
                 } else {
                     Purpose::Insert
                 };
-                self.values_of(&query, purpose)?
-                    .into_iter()
-                    .map(literals)
-                    .collect()
+                let mut rows = Vec::new();
+                for query in &queries {
+                    rows.extend(self.values_of(query, purpose)?.into_iter().map(literals));
+                }
+                rows
             }
         };
         let (mut rows, mut filtered, caster) =
@@ -211,14 +248,22 @@ impl Session {
         let formulas = table
             .formulas(caster)
             .map_err(|reason| self.analysis_error(reason))?;
-        for cells in given {
-            if cells.len() != listed.len() {
+        let mut signs = Vec::new();
+        for mut cells in given {
+            if cells.len() != listed.len() + usize::from(sign_place.is_some()) {
                 return Err(self.error(
                     "Column count doesn't match value count",
                     1064,
                     "Values have unequal number of columns",
                 ));
             }
+            let mut has_sign = false;
+            if let Some(place) = sign_place {
+                let sign = evaluate(cells.remove(place), caster)
+                    .map_err(|reason| self.analysis_error(reason))?;
+                has_sign = sign.text() == "1";
+            }
+
             let mut by_column: Vec<Option<Expr>> = vec![None; table.columns.len()];
             listed
                 .iter()
@@ -226,7 +271,10 @@ impl Session {
                 .for_each(|(at, cell)| by_column[*at] = Some(cell));
             let (mut row, mut trouble) = (Vec::with_capacity(by_column.len()), None);
             for (column, cell) in table.columns.iter().zip(by_column) {
+                // Only a new key gets what is put here.
+                let is_kept = is_kept(row.len());
                 let value = match cell {
+                    None if is_kept => self.default_of(column, false).unwrap_or(Value::Null),
                     None | Some(Expr::Default) => self.default_of(column, cell.is_some())?,
                     Some(Expr::Literal(Value::Null))
                         if column.auto_increment && !self.is_doris() =>
@@ -244,7 +292,7 @@ impl Session {
                         self.with_table(&insert.table, "NONE", false, Table::next_id)?
                             .to_string(),
                     ),
-                    Ok(Value::Null) if !column.nullable && !column.is_generated() => {
+                    Ok(Value::Null) if !column.nullable && !column.is_generated() && !is_kept => {
                         trouble = Some(format!("null value for not null column {}", column.name));
                         Value::Null
                     }
@@ -279,7 +327,10 @@ impl Session {
             }
             match trouble {
                 Some(reason) => filtered.push(reason),
-                None => rows.push(row),
+                None => {
+                    rows.push(row);
+                    signs.push(has_sign);
+                }
             }
         }
         Ok(Plan {
@@ -287,7 +338,8 @@ impl Session {
             table,
             overwrite: insert.overwrite,
             rows,
-            listed,
+            signs,
+            sent,
             filtered,
         })
     }

@@ -2,7 +2,7 @@
 
 use super::column::Column;
 use super::syntax::Expr;
-use super::table::Table;
+use super::table::{MERGE_ON_WRITE, Table};
 use super::value::{Spelling, Type, Value};
 
 /// A name in backticks.
@@ -165,8 +165,7 @@ impl Table {
         let row = |(at, column): (usize, &Column)| {
             let is_key = at < self.key_len;
             let merges_on_read = self.model == "UNIQUE"
-                && (!is_doris
-                    || self.property("enable_unique_key_merge_on_write") == Some("false"));
+                && (!is_doris || self.property(MERGE_ON_WRITE) == Some("false"));
             let merge = column.aggregate.as_deref().unwrap_or(if merges_on_read {
                 "REPLACE"
             } else {
@@ -249,6 +248,10 @@ impl Table {
                 .map(|column| &column.name);
             lines.push(format!("{} KEY({})", self.model, quoted_list(key)));
         }
+        let sorted_by = quoted_list(&self.sorted_by);
+        if is_doris && !sorted_by.is_empty() {
+            lines.push(format!("CLUSTER BY ({sorted_by})"));
+        }
         if !self.comment.is_empty() {
             let quote = if is_doris { '\'' } else { '"' };
             lines.push(format!(
@@ -258,12 +261,18 @@ impl Table {
         }
         lines.extend(self.partition_clause(is_doris));
         lines.push(self.distribution_clause(is_doris));
+        if !is_doris && !sorted_by.is_empty() {
+            lines.push(format!("ORDER BY({sorted_by})"));
+        }
 
-        let properties: Vec<String> = self
+        let mut properties: Vec<String> = self
             .properties
             .iter()
             .map(|(key, value)| format!("{key:?} = {value:?}"))
             .collect();
+        if is_doris && self.model == "UNIQUE" && self.property(MERGE_ON_WRITE).is_none() {
+            properties.push(format!("{MERGE_ON_WRITE:?} = \"true\""));
+        }
         lines.push(format!("PROPERTIES (\n{}\n);", properties.join(",\n")));
         lines.join("\n")
     }

@@ -5,18 +5,12 @@ use std::time::{Duration, Instant};
 use super::condition::Test;
 use super::partition::Partition;
 use super::state::{Name, State, Status};
+use super::table::Load;
 use super::value::Value;
 
 pub(crate) enum Action {
-    /// `listed` are the columns that the statement named.
-    Store {
-        rows: Vec<Vec<Value>>,
-        listed: Vec<usize>,
-    },
-    Overwrite {
-        rows: Vec<Vec<Value>>,
-        listed: Vec<usize>,
-    },
+    Store(Load),
+    Overwrite(Load),
     Remove(Test),
 }
 
@@ -88,7 +82,7 @@ impl State {
 
     /// An overwrite swaps its partitions in without waiting for their rows to be published.
     fn make_partitions(&mut self, write: &mut Write) {
-        if matches!(write.action, Action::Overwrite { .. }) {
+        if matches!(write.action, Action::Overwrite(_)) {
             self.renew(&write.table);
         }
 
@@ -161,9 +155,10 @@ impl State {
 
         match write.action {
             Action::Remove(test) => table.delete(|row| test.holds(row)),
-            Action::Store { mut rows, listed } | Action::Overwrite { mut rows, listed } => {
+            Action::Store(mut load) | Action::Overwrite(mut load) => {
                 if let Some((given, stored)) = self.changes {
-                    for cell in rows
+                    for cell in load
+                        .rows
                         .iter_mut()
                         .flatten()
                         .filter(|cell| cell.text() == given)
@@ -171,7 +166,7 @@ impl State {
                         *cell = Value::Number(stored.into());
                     }
                 }
-                table.store(rows, &listed);
+                table.store(load);
             }
         }
     }

@@ -16,7 +16,7 @@ const COMMON: &str = "time_zone=Etc/UTC system_time_zone=Etc/UTC sql_mode=ONLY_F
 const OLD_DORIS: &str = "version=5.7.99 max_allowed_packet=1048576 query_timeout=900 enable_sql_cache=0 enable_unique_key_partial_update=0";
 const DORIS: &str = "version=5.7.99 max_allowed_packet=16777216 query_timeout=900 enable_sql_cache=1 enable_unique_key_partial_update=0 \
     insert_max_filter_ratio=1 enable_insert_value_auto_cast=1 enable_strict_cast=0 default_order_by_limit=-1 nereids_timeout_second=30 enable_unicode_name_support=0 enable_auto_create_when_overwrite=0 sql_dialect=doris group_commit=off_mode insert_visible_timeout_ms=60000 \
-    enable_materialized_view_rewrite=1 enable_dml_materialized_view_rewrite=1 skip_missing_version=0 skip_bad_tablet=0";
+    enable_materialized_view_rewrite=1 enable_dml_materialized_view_rewrite=1 skip_missing_version=0 skip_bad_tablet=0 partial_update_new_key_behavior=APPEND";
 const STARROCKS: &str = "version=8.0.33 version_comment=main-0000000 max_allowed_packet=33554432 query_timeout=300 insert_max_filter_ratio=0.0 parse_tokens_limit=3500000 tx_visible_wait_timeout=10 \
     sql_dialect=StarRocks new_planner_optimize_timeout=3000 dynamic_overwrite=0 enable_materialized_view_rewrite=1 scan_olap_partition_num_limit=0";
 
@@ -197,7 +197,7 @@ impl Session {
         let state = match code {
             5501 => "3F000",
             5502 => "42602",
-            1115 | 1166 => "42000",
+            1115 | 1166 | 6014 | 6015 => "42000",
             _ => "HY000",
         };
         Refusal {
@@ -362,6 +362,11 @@ impl Session {
             }
             if self.is(Personality::OldStarRocks) && value.contains("ALLOW_THROW_EXCEPTION") {
                 return Err(self.analysis_error("Variable 'sql_mode' can't be set to that value"));
+            }
+            if name == "partial_update_new_key_behavior" && value != "APPEND" && value != "ERROR" {
+                return Err(self.analysis_error(format!(
+                    "{name} should be one of {{'APPEND', 'ERROR'}}, but found {value}"
+                )));
             }
             if name == "time_zone"
                 && !value.starts_with(['+', '-'])

@@ -1,6 +1,6 @@
 //! A simulated table: its parts, its rows, and how it merges them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::cast::{Caster, decimal};
 use super::column::{Column, SEQUENCE};
@@ -12,6 +12,17 @@ use super::select::members;
 use super::value::Value;
 use super::views::MaterializedView;
 
+pub(crate) const MERGE_ON_WRITE: &str = "enable_unique_key_merge_on_write";
+
+/// The rows of one statement, as the backends get them.
+pub(crate) struct Load {
+    pub(crate) rows: Vec<Vec<Value>>,
+    /// For each row, whether it has Doris's delete sign.
+    pub(crate) signs: Vec<bool>,
+    /// The columns of a partial update. The others keep their values.
+    pub(crate) sent: Option<Vec<usize>>,
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Table {
     pub(crate) is_view: bool,
@@ -20,6 +31,9 @@ pub(crate) struct Table {
     /// DUPLICATE, UNIQUE, PRIMARY or AGGREGATE; empty for a keyless table.
     pub(crate) model: String,
     pub(crate) key_len: usize,
+    /// The CLUSTER BY of Doris, or the ORDER BY of StarRocks.
+    pub(crate) sorted_by: Vec<String>,
+    pub(crate) has_synchronous_view: bool,
     pub(crate) comment: String,
     pub(crate) distribution: Distribution,
     pub(crate) properties: Vec<(String, String)>,
@@ -62,12 +76,18 @@ fn merge(aggregate: Option<&str>, held: Value, new: Value) -> Value {
     }
 }
 
+/// Compares the values of a sequence column, where NULL is the oldest.
+fn is_older(new: &Value, held: &Value) -> bool {
+    *held != Value::Null && (*new == Value::Null || order(new, held).is_lt())
+}
+
 impl Table {
     pub(crate) fn without_rows(&self) -> Self {
         Self {
             materialized: self.materialized.clone(),
             columns: self.columns.clone(),
             model: self.model.clone(),
+            sorted_by: self.sorted_by.clone(),
             comment: self.comment.clone(),
             distribution: self.distribution.clone(),
             properties: self.properties.clone(),
@@ -83,7 +103,7 @@ impl Table {
     }
 
     pub(crate) fn merges_on_write(&self) -> bool {
-        self.model == "UNIQUE" && self.property("enable_unique_key_merge_on_write") != Some("false")
+        self.model == "UNIQUE" && self.property(MERGE_ON_WRITE) != Some("false")
     }
 
     /// The place of each generated column, and how to work it out.
@@ -155,36 +175,45 @@ impl Table {
         self.keep_only(|row| !is_deleted(row));
     }
 
-    /// `listed` are the statement's columns: on a primary key table, the others keep their values.
-    pub(crate) fn store(&mut self, rows: Vec<Vec<Value>>, listed: &[usize]) {
+    pub(crate) fn store(&mut self, load: Load) {
         if matches!(self.model.as_str(), "DUPLICATE" | "") {
-            return self.rows.extend(rows);
+            return self.rows.extend(load.rows);
         }
-        let sequence = self.sequence();
+        let is_sent = |at: usize| load.sent.as_ref().is_none_or(|sent| sent.contains(&at));
+        let sequence = self.sequence().filter(|at| is_sent(*at));
+
         // No winner is defined within one statement, so here the first row wins.
-        for row in rows.into_iter().rev() {
-            let deleted = self.tombstones.get(&row[..self.key_len]).zip(sequence);
-            if deleted.is_some_and(|(old, at)| decimal(&row[at].text()) < decimal(&old.text())) {
-                continue;
+        let mut deleted = HashSet::new();
+        for (row, has_sign) in load.rows.into_iter().zip(load.signs).rev() {
+            let key = row[..self.key_len].to_vec();
+            if let Some(at) = sequence {
+                let held = self.by_key.get(&key).map(|index| &self.rows[*index][at]);
+                let newest = held.or(self.tombstones.get(&key));
+                if newest.is_some_and(|newest| is_older(&row[at], newest)) {
+                    continue;
+                }
             }
-            let index = *self
-                .by_key
-                .entry(row[..self.key_len].to_vec())
-                .or_insert(self.rows.len());
+
+            if has_sign {
+                deleted.insert(key.clone());
+            } else {
+                deleted.remove(&key);
+            }
+
+            let index = *self.by_key.entry(key).or_insert(self.rows.len());
             let Some(held) = self.rows.get_mut(index) else {
                 self.rows.push(row);
                 continue;
             };
-            let number = |value: &Value| decimal(&value.text());
-            if sequence.is_some_and(|column| number(&row[column]) < number(&held[column])) {
-                continue;
-            }
-            for (at, new) in row.into_iter().enumerate().filter(|(at, _)| {
-                self.model != "PRIMARY" || listed.contains(at) || self.columns[*at].is_generated()
-            }) {
+            for (at, new) in row.into_iter().enumerate().filter(|(at, _)| is_sent(*at)) {
                 let old = std::mem::replace(&mut held[at], Value::Null);
                 held[at] = merge(self.columns[at].aggregate.as_deref(), old, new);
             }
+        }
+
+        if !deleted.is_empty() {
+            let key_len = self.key_len;
+            self.delete(|row| deleted.contains(&row[..key_len]));
         }
     }
 }
