@@ -9,10 +9,7 @@ use crate::model::error::Result;
 use crate::model::features::Caps;
 use crate::model::options::Form;
 use crate::server::batch::Rows;
-use crate::server::form::{Cargo, FormWriter, Offer};
-
-/// Fewer rows do not repay the questions that come before a load in bulk.
-const BULK_ROWS: u64 = 1000;
+use crate::server::form::{BULK_ROWS, Cargo, FormWriter, Offer};
 
 pub(super) struct Forms {
     values: Arc<dyn FormWriter>,

@@ -7,6 +7,9 @@ use crate::check::bounds::ColumnValues;
 use crate::model::error::Result;
 use crate::model::schema::TableName;
 
+/// Fewer rows do not repay the questions that come before a load in bulk.
+pub(crate) const BULK_ROWS: u64 = 1000;
+
 /// Spells rows for one table. A new form of sending is one file with one of these.
 pub(crate) trait FormWriter: Send + Sync {
     /// Sends nothing, and may be called from several threads at once.

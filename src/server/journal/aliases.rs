@@ -2,6 +2,7 @@
 
 use super::Journal;
 use super::compaction::label_of;
+use super::doubts;
 use super::file::JournalFile;
 use super::server::LabelledServer;
 use crate::model::error::Result;
@@ -67,8 +68,14 @@ pub(super) fn take_over(journal: &Journal, other: History) -> Result<()> {
 }
 
 fn knows_attempt(history: &History, attempt: &Attempt) -> bool {
-    history.attempts.contains_key(&attempt.label)
-        || attempt.receipts.iter().all(|label| history.covers(label))
+    if history.attempts.contains_key(&attempt.label) {
+        return true;
+    }
+    // No receipt shows that a change by key is over, so it counts for as long as it could land.
+    if doubts::is_own_change(attempt) {
+        return !doubts::is_recent(attempt);
+    }
+    attempt.receipts.iter().all(|label| history.covers(label))
 }
 
 fn borrow_load(history: &mut History, tag: TableTag, id: LoadId, load: &Load) {

@@ -29,12 +29,41 @@ pub(crate) fn commit(
     publication: &Publication<'_>,
     send: &Try<'_>,
 ) -> Result<Outcome, CommitError> {
-    let journal = publication.journal;
-    let label = &publication.commit.label;
+    let attempt = Attempt {
+        label: publication.commit.label.clone(),
+        receipts: publication.commit.receipts.clone(),
+        staged: matches!(publication.content, Content::Staged(_)),
+        ..Attempt::default()
+    };
     let rows = publication.content.rows();
+    deliver(server, publication.journal, &attempt, rows, send)
+}
 
+/// As [`commit`], for so many changes by key. They have no receipts, and a label that is new.
+pub(crate) fn commit_change(
+    server: &dyn LabelledServer,
+    journal: &Journal,
+    label: &str,
+    rows: u64,
+    send: &Try<'_>,
+) -> Result<Outcome, CommitError> {
+    let attempt = Attempt {
+        label: label.to_owned(),
+        ..Attempt::default()
+    };
+    deliver(server, journal, &attempt, rows, send)
+}
+
+fn deliver(
+    server: &dyn LabelledServer,
+    journal: &Journal,
+    attempt: &Attempt,
+    rows: u64,
+    send: &Try<'_>,
+) -> Result<Outcome, CommitError> {
+    let label = &attempt.label;
     let earlier = journal.attempt(label);
-    record_sending(publication, earlier.as_ref())?;
+    record_sending(journal, attempt, earlier.as_ref())?;
 
     let statement = Statement {
         label,
@@ -57,8 +86,7 @@ pub(crate) fn commit(
 }
 
 /// A repeat is only as safe as its first sending, so it keeps that one's time and witness.
-fn record_sending(publication: &Publication<'_>, earlier: Option<&Attempt>) -> Result<()> {
-    let journal = publication.journal;
+fn record_sending(journal: &Journal, attempt: &Attempt, earlier: Option<&Attempt>) -> Result<()> {
     let since = earlier.map_or_else(now, |earlier| earlier.since);
     let witness = match earlier {
         Some(earlier) => earlier.witness.clone(),
@@ -66,14 +94,11 @@ fn record_sending(publication: &Publication<'_>, earlier: Option<&Attempt>) -> R
     };
 
     journal.record(Entry::Sent(Attempt {
-        label: publication.commit.label.clone(),
-        receipts: publication.commit.receipts.clone(),
-        staged: matches!(publication.content, Content::Staged(_)),
         since,
         at: now(),
         timeout: journal.patience.seconds(),
         witness,
-        ..Attempt::default()
+        ..attempt.clone()
     }))
 }
 

@@ -18,9 +18,26 @@ pub(crate) const SWEEP_SECONDS: i64 = 60;
 /// Within this, a server that cannot be asked is trusted to remember a label.
 const RECENT_SECONDS: i64 = 10 * 60;
 
+const UNPUBLISHED: &str = "a batch of an earlier run is committed but cannot be read yet";
+
 /// Whether this machine sent it so lately that it may still be waiting to be published.
 pub(crate) fn is_recent(attempt: &Attempt) -> bool {
     attempt.since > 0 && now() < attempt.at + 2 * attempt.timeout + SWEEP_SECONDS
+}
+
+/// Whether it holds changes by key that this machine has sent.
+pub(super) fn is_own_change(attempt: &Attempt) -> bool {
+    attempt.receipts.is_empty() && attempt.since > 0
+}
+
+/// The last moment at which a statement that is not listed could still reach the server. Where the
+/// server will not list its transactions, only their timeout bounds them.
+fn last_arrival(attempt: &Attempt, listing: &Listing) -> i64 {
+    if listing.is_complete {
+        attempt.at + attempt.timeout.min(PARSE_SECONDS)
+    } else {
+        attempt.at + attempt.timeout
+    }
 }
 
 /// The entries that add the server's list to a history. A batch that is new to the history, and not
@@ -157,9 +174,10 @@ impl Inquiry<'_> {
             ));
         }
         if state == Some(LabelState::Committed) {
-            return Ok(Finding::Awaited(
-                "a batch of an earlier run is committed but cannot be read yet",
-            ));
+            return Ok(Finding::Awaited(UNPUBLISHED));
+        }
+        if is_own_change(attempt) {
+            return self.judge_change(attempt, state);
         }
 
         // Another machine's batch, of records that we cannot name, is forgotten once it is over.
@@ -176,6 +194,33 @@ impl Inquiry<'_> {
             self.journal.record_commit(&attempt.label, None)?;
         }
         Ok(Finding::InDoubt(self.evidence(attempt, state)))
+    }
+
+    /// The next comparison shows whether a change by key has committed. It only has to be over, and
+    /// readable if it did commit.
+    fn judge_change(&self, attempt: &Attempt, state: Option<LabelState>) -> Result<Finding> {
+        if state == Some(LabelState::Visible) {
+            self.journal.record_fate(&attempt.label, Fate::Loaded)?;
+            return Ok(Finding::Settled);
+        }
+
+        let is_committed = attempt.committed || state == Some(LabelState::Finished);
+        if !is_committed && now() <= last_arrival(attempt, &self.listing) {
+            return Ok(Finding::InDoubt(LabelEvidence::Recent));
+        }
+
+        let is_published = self.server.await_publication(self.journal.table())?;
+        if is_committed && !is_published && is_recent(attempt) {
+            return Ok(Finding::Awaited(UNPUBLISHED));
+        }
+
+        let fate = if is_committed {
+            Fate::Loaded
+        } else {
+            Fate::Aborted
+        };
+        self.journal.record_fate(&attempt.label, fate)?;
+        Ok(Finding::Settled)
     }
 
     fn state_of(&self, attempt: &Attempt) -> Option<LabelState> {
@@ -224,13 +269,10 @@ impl Inquiry<'_> {
 
 /// Waits until no batch in doubt can still reach the server.
 pub(super) fn outwait(server: &dyn LabelledServer, journal: &Journal) -> Result<()> {
-    // Where the server will not list its transactions, only their timeout bounds them.
-    let is_listed = server.list_labels(journal.table()).is_complete;
-    let limit = if is_listed { PARSE_SECONDS } else { i64::MAX };
-
+    let listing = server.list_labels(journal.table());
     let attempts = journal.attempts();
     let uncommitted = attempts.iter().filter(|attempt| !attempt.committed);
-    let arrivals = uncommitted.map(|attempt| attempt.at + attempt.timeout.min(limit));
+    let arrivals = uncommitted.map(|attempt| last_arrival(attempt, &listing));
     let last_arrival = arrivals.max().unwrap_or(0);
 
     // A clock that was set back must not make the wait endless.

@@ -13,7 +13,7 @@ pub(crate) mod file;
 mod locked;
 pub(crate) mod server;
 mod staging;
-mod staging_table;
+pub(crate) mod staging_table;
 mod store;
 mod table;
 mod unlabelled;

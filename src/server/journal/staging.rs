@@ -5,7 +5,6 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::courier::{self, Delivery, Statement};
 use super::server::{Content, LabelledServer, Publication, StagedRows};
 use super::staging_table::{Made, SoleCopy, StagingTable};
 use super::{Journal, delivery};
@@ -123,32 +122,6 @@ impl<'a> StagedLoad<'a> {
             },
         };
         Ok(waiting.table.insert(table))
-    }
-
-    fn stage(&self, staging: &TableName, label: &str, batch: &Batch) -> Result<(), CommitError> {
-        let rows = batch.rows.count();
-        let send = || {
-            Ok(self
-                .server
-                .send(self.to, staging, label, Content::Batch(batch)))
-        };
-        let statement = Statement {
-            label,
-            send: &send,
-            rows,
-            was_in_doubt: false,
-        };
-
-        match courier::deliver(self.server, self.journal, &statement) {
-            Delivery::Committed | Delivery::Visible { .. } => Ok(()),
-            Delivery::Failed { error, .. } => Err(error),
-            Delivery::Short(stored) => Err(CommitError::Refused(format!(
-                "it kept only {stored} of {rows} rows"
-            ))),
-            Delivery::Held { .. } | Delivery::Unpublished { .. } => Err(CommitError::Failed(
-                "the server does not say whether it was staged; run the command again".into(),
-            )),
-        }
     }
 
     /// The rows of the staging table, if it has any. Whatever can be known to stop their move shows
@@ -289,7 +262,7 @@ impl Transaction for StagedLoad<'_> {
         let staging = table.name.clone();
         drop(waiting);
 
-        self.stage(&staging, &label, &batch)?;
+        StagingTable::add(self.server, self.journal, self.to, &staging, &label, &batch)?;
         Ok(Applied::default())
     }
 

@@ -4,19 +4,20 @@
 use std::sync::Mutex;
 
 use super::Journal;
-use super::server::{CountFailure, Creation, LabelledServer, StagedRows};
+use super::courier::{self, Delivery, Statement};
+use super::server::{Content, CountFailure, Creation, LabelledServer, StagedRows};
 use crate::check::bounds::Bounds;
 use crate::encode::CellKind;
 use crate::intent::Atomicity;
 use crate::model::error::{Error, Result};
 use crate::model::schema::{Model, Table, TableName};
 use crate::receipts::history::Entry;
-use crate::server::batch::{Destination, Rows};
+use crate::server::batch::{Batch, CommitError, Destination, Rows};
 use crate::server::lock;
 
 /// A staging table, with what has been sent to it.
-pub(super) struct StagingTable {
-    pub(super) name: TableName,
+pub(crate) struct StagingTable {
+    pub(crate) name: TableName,
     /// The columns that the rows give.
     columns: Vec<usize>,
     batches: u64,
@@ -25,7 +26,7 @@ pub(super) struct StagingTable {
     generated_ids: u64,
 }
 
-pub(super) enum Made {
+pub(crate) enum Made {
     Table(StagingTable),
     /// There can be none, as for a privilege that the account lacks.
     Blocked(Error),
@@ -58,7 +59,7 @@ fn generated_ids(table: &Table, rows: &Rows) -> u64 {
 
 impl StagingTable {
     /// Each has a new name, since the INSERT of an earlier try may still be reading its own.
-    pub(super) fn make(
+    pub(crate) fn make(
         server: &dyn LabelledServer,
         journal: &Journal,
         to: Destination<'_>,
@@ -98,13 +99,50 @@ impl StagingTable {
 
     /// Counts rows that are about to be sent here, and returns their label. Such a label is no
     /// receipt, and no later run looks it up.
-    pub(super) fn expect(&mut self, target: &Table, rows: &Rows) -> String {
+    pub(crate) fn expect(&mut self, target: &Table, rows: &Rows) -> String {
         let label = format!("{}_{}", self.name.table, self.batches);
         self.batches += 1;
         self.rows += rows.count();
         self.columns.clone_from(&rows.columns);
         self.generated_ids += generated_ids(target, rows);
         label
+    }
+
+    /// Sends a batch under the label that [`Self::expect`] gave. It takes the table by its name, so
+    /// that several threads can send at once.
+    pub(crate) fn add(
+        server: &dyn LabelledServer,
+        journal: &Journal,
+        to: Destination<'_>,
+        staging: &TableName,
+        label: &str,
+        batch: &Batch,
+    ) -> Result<(), CommitError> {
+        let rows = batch.rows.count();
+        let send = || Ok(server.send(to, staging, label, Content::Batch(batch)));
+        let statement = Statement {
+            label,
+            send: &send,
+            rows,
+            was_in_doubt: false,
+        };
+
+        match courier::deliver(server, journal, &statement) {
+            Delivery::Committed | Delivery::Visible { .. } => Ok(()),
+            Delivery::Failed { error, .. } => Err(error),
+            Delivery::Short(stored) => Err(CommitError::Refused(format!(
+                "it kept only {stored} of {rows} rows"
+            ))),
+            Delivery::Held { .. } | Delivery::Unpublished { .. } => Err(CommitError::Failed(
+                "the server does not say whether it was staged; run the command again".into(),
+            )),
+        }
+    }
+
+    pub(crate) fn mixed_ids() -> Error {
+        Error::usage(
+            "rows cannot be staged if only some give their auto-increment value; give it in all or in none, or load with --no-atomic",
+        )
     }
 
     fn described_like(&self, target: &Table) -> Table {
@@ -130,15 +168,13 @@ impl StagingTable {
     }
 
     /// Fails unless the table holds what was sent to it, and its rows can move on together.
-    pub(super) fn checked_rows(
+    pub(crate) fn checked_rows(
         &self,
         server: &dyn LabelledServer,
         to: Destination<'_>,
     ) -> Result<StagedRows> {
         if (1..self.rows).contains(&self.generated_ids) {
-            return Err(Error::usage(
-                "rows cannot be staged if only some give their auto-increment value; give it in all or in none, or load with --no-atomic",
-            ));
+            return Err(Self::mixed_ids());
         }
 
         let name = &self.name;

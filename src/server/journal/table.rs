@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use super::doubts;
 use super::file::{JournalFile, Writer};
 use crate::model::error::Result;
 use crate::model::progress::{Backoff, Hooks};
@@ -87,6 +88,11 @@ impl Journal {
     /// All batches in doubt.
     pub(super) fn attempts(&self) -> Vec<Attempt> {
         self.history().attempts.values().cloned().collect()
+    }
+
+    /// Whether changes by key that this machine has sent may still land.
+    pub(crate) fn has_change_in_doubt(&self) -> bool {
+        self.history().attempts.values().any(doubts::is_own_change)
     }
 
     /// Records that a batch in doubt is durable, although it may not be readable yet.

@@ -388,8 +388,10 @@ impl<'a> Changes<'a> {
         let mut awaited: Vec<Process> = list.others;
         // The journal would tell of a statement of ours that is still being parsed.
         let has_journal = self.journal.history().has_runs;
+        // A change by key is never sent again under its label, so nothing else would keep it out.
+        let minds_parsing = !has_journal || self.journal.has_change_in_doubt();
         let may_change = |it: &Process| {
-            it.changes(self.table) || (it.may_be_parsing(self.table) && !has_journal)
+            it.changes(self.table) || (it.may_be_parsing(self.table) && minds_parsing)
         };
         awaited.retain(may_change);
         let has_any = !awaited.is_empty();

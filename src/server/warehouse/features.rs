@@ -113,7 +113,7 @@ fn refusals(server: &ServerInfo) -> Refusals {
     let dialect = server.dialect;
     Refusals {
         on_duplicate: Some(format!(
-            "--on-duplicate is for MySQL; on {dialect} the table's key model decides"
+            "{dialect} has no --on-duplicate skip; its key tables replace a row whose key they hold"
         )),
         atomic_clear: (!server.deletes_in_transactions()).then(|| refusal_to_remove(dialect)),
         ..Refusals::default()

@@ -2,7 +2,7 @@
 
 use super::changes::Changes;
 use super::{
-    Warehouse, features, insert, labels, overwrite, partitions, reader, removal, staging,
+    Warehouse, features, insert, keyed, labels, overwrite, partitions, reader, removal, staging,
     transaction,
 };
 use crate::check::bounds::Bounds;
@@ -12,6 +12,7 @@ use crate::model::schema::{Table, TableName};
 use crate::receipts::evidence::Look;
 use crate::receipts::history::Partitions;
 use crate::server::batch::{CommitError, Destination, Outcome, Removal};
+use crate::server::change::{ChangeSet, Changed};
 use crate::server::form::Address;
 use crate::server::journal::Journal;
 use crate::server::journal::server::{
@@ -31,6 +32,15 @@ impl JournalServer for Warehouse {
         journal: &Journal,
     ) -> Result<(), RemovalFailure> {
         removal::run(&Changes::new(&self.pool, journal), table, removal)
+    }
+
+    fn change(
+        &self,
+        to: Destination<'_>,
+        changes: &dyn ChangeSet,
+        journal: &Journal,
+    ) -> Result<Changed, CommitError> {
+        keyed::apply(self, to, changes, journal)
     }
 
     fn await_changes(&self, journal: &Journal) -> Result<()> {

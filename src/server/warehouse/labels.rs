@@ -24,6 +24,13 @@ pub(super) fn for_transaction(table: &TableName, label: &str) -> String {
     label.replacen(&prefix, &format!("{prefix}{TRANSACTION_MARK}"), 1)
 }
 
+/// A new label for changes by key. It cannot follow from the rows, as a receipt does, since the same
+/// change may be needed again.
+pub(super) fn for_change(table: &TableName) -> String {
+    let prefix = TableTag::of(&table.table).prefix();
+    format!("{prefix}change_{:032x}", fastrand::u128(..))
+}
+
 /// The labels of this table's loads.
 pub(super) fn list(pool: &Pool, table: &TableName) -> Listing {
     // On StarRocks, LIKE is a plain substring match.

@@ -12,6 +12,7 @@ mod flavor;
 mod grants;
 mod insert;
 mod journaling;
+mod keyed;
 mod labels;
 mod likeness;
 mod literals;
@@ -46,6 +47,7 @@ use self::values::ValuesForm;
 use super::Server;
 use super::batch::{Destination, Rows};
 use super::catalog::{Ddl, Described, Design, SchemaChange};
+use super::change::ChangeSet;
 use super::extract::{Extract, Origin};
 use super::form::{Address, Cargo, FormWriter, Offer};
 use super::journal::server::Target;
@@ -55,6 +57,7 @@ use super::wire::{Pool, quote};
 use crate::model::error::Result;
 use crate::model::features::Features;
 use crate::model::progress::Hooks;
+use crate::model::report::Notice;
 use crate::model::schema::TableName;
 
 #[derive(Debug)]
@@ -162,6 +165,10 @@ impl Server for Warehouse {
             to,
             &self.values_form(to).write(rows, address).sql,
         )
+    }
+
+    fn vet_changes(&self, to: Destination<'_>, changes: &dyn ChangeSet) -> Result<Vec<Notice>> {
+        keyed::vet(self, to, changes)
     }
 
     fn receipts(&self, state_dir: Option<&Path>) -> Box<dyn ReceiptStore + '_> {

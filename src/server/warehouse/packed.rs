@@ -95,7 +95,7 @@ impl Packing {
     }
 
     /// The string `s` is split into rows `r`, and each of those into an array of fields `f`.
-    fn write_select(&self, items: &[String], cells: &Cells, out: &mut String) {
+    pub(super) fn write_select(&self, items: &[String], cells: &Cells, out: &mut String) {
         let Marks {
             field_end, row_gap, ..
         } = self.marks;

@@ -132,7 +132,8 @@ fn source_of_generated(table: &Table, column: &Column) -> Result<Source, String>
     }
 
     let default = &column.fill_keyword;
-    if default.starts_with("now(") || default.ends_with("_empty()") {
+    let is_clock = default.starts_with("now(") || default.to_lowercase().starts_with("current_");
+    if is_clock || default.ends_with("_empty()") || default == "NULL" {
         return Ok(Source::Constant(default.clone()));
     }
     Err(format!("the server fills `{}`", column.name))

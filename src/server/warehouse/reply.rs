@@ -25,7 +25,8 @@ pub(super) enum ChangeReply {
 }
 
 /// A backend has refused rows, within the transaction of the label.
-const FILTERED: [&str; 7] = [
+const FILTERED: [&str; 8] = [
+    "can't append new rows in partial update",
     "expr evaluate meet error",
     "primary key size exceed",
     "insert has filtered data",
@@ -95,7 +96,10 @@ const BAD_SYNTAX: [&str; 5] = [
     "extraneous input",
 ];
 /// The statement does not suit the table, and never will.
-const WRONG_STATEMENT: [&str; 16] = [
+const WRONG_STATEMENT: [&str; 19] = [
+    "partial update should",
+    "do partial update",
+    "partial update on table with sort key",
     "unknown column",
     "unknown partition",
     "exceeds quota",
@@ -173,6 +177,10 @@ pub(super) fn lacks_backends(fault: &ServerError) -> bool {
 
 pub(super) fn is_bad_syntax(fault: &ServerError) -> bool {
     fault.says(&BAD_SYNTAX)
+}
+
+pub(super) fn is_unknown_variable(fault: &ServerError) -> bool {
+    fault.says(&["unknown system variable"])
 }
 
 pub(super) fn is_blocked(fault: &ServerError) -> bool {

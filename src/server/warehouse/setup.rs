@@ -2,6 +2,7 @@
 
 use mysql::Conn;
 
+use super::reply;
 use crate::model::dialect::Dialect;
 use crate::server::error::ServerError;
 use crate::server::wire::session::{ask, query};
@@ -14,7 +15,7 @@ const SET_PLAIN_MODE: &str = "SET sql_mode='ONLY_FULL_GROUP_BY'";
 fn set_if_known(conn: &mut Conn, assignment: &str) -> Result<bool, ServerError> {
     match ask(conn, &format!("SET {assignment}"))? {
         None => Ok(true),
-        Some(refusal) if refusal.says(&["unknown system variable"]) => Ok(false),
+        Some(refusal) if reply::is_unknown_variable(&refusal) => Ok(false),
         Some(refusal) => Err(refusal),
     }
 }

@@ -1,12 +1,14 @@
-//! A DELETE and the rows that replace the deleted ones, as one labelled transaction of Doris.
+//! Several statements as one labelled transaction of Doris, such as a DELETE and the rows that
+//! replace the deleted ones.
 //!
-//! After any error this sends ROLLBACK and hangs up, since COMMIT would commit the DELETE alone.
+//! After any error this sends ROLLBACK and hangs up, since COMMIT would commit the statements
+//! before it.
 
 use std::cell::Cell;
 
 use super::changes::Changes;
-use super::removal::{self, Delete};
-use super::{Warehouse, insert, labels, reply};
+use super::keyed::partial::{self, NewKeys};
+use super::{Warehouse, insert, labels, removal, reply};
 use crate::receipts::history::Entry;
 use crate::receipts::table_change::ChangeKind;
 use crate::server::batch::{Commit, CommitError, Outcome, Removal};
@@ -14,7 +16,7 @@ use crate::server::error::ServerError;
 use crate::server::form::Address;
 use crate::server::journal::delivery;
 use crate::server::journal::server::{Answer, Publication, Reply};
-use crate::server::wire::{Done, Session, quote};
+use crate::server::wire::{Done, Pool, Pooled, quote};
 
 /// `None` if the server takes no such transaction, and nothing has changed.
 pub(super) fn replace(
@@ -42,139 +44,188 @@ pub(super) fn replace(
         label: None,
         overwrites: false,
     };
-    let replacement = Replacement {
-        changes: Changes::new(&server.pool, journal),
-        label: &commit.label,
-        deletes,
-        insert: insert::statement(server.pool.dialect(), to, content, address),
-        rows: content.rows(),
-        is_unsupported: Cell::new(false),
+    let insert = insert::statement(server.pool.dialect(), to, content, address);
+    let changes = Changes::new(&server.pool, journal);
+    let fill = |open: &mut Open<'_>| {
+        for delete in &deletes {
+            open.delete(&delete.sql, &changes)?;
+        }
+        open.insert(&insert, content.rows())?;
+
+        // The user's statement may remove the rows of any earlier load.
+        if deletes.iter().any(|it| it.kind == ChangeKind::Clear) {
+            journal
+                .record(Entry::Disturbed)
+                .map_err(CommitError::from)?;
+        }
+        Ok(())
     };
 
+    let transaction = Transaction::new(&server.pool, &commit.label);
     let publication = Publication {
         commit: &commit,
         ..*publication
     };
-    match delivery::commit(server, &publication, &|| replacement.send()) {
+    match delivery::commit(server, &publication, &|| transaction.send(&fill)) {
         Ok(outcome) => Ok(Some(outcome)),
-        Err(_) if replacement.is_unsupported.get() => Ok(None),
+        Err(_) if transaction.is_unsupported() => Ok(None),
         Err(error) => Err(error),
     }
 }
 
-struct Replacement<'a> {
-    changes: Changes<'a>,
+pub(super) struct Transaction<'a> {
+    pool: &'a Pool,
     label: &'a str,
-    deletes: Vec<Delete>,
-    /// An INSERT from a SELECT, without a label. VALUES cannot follow a DELETE.
-    insert: String,
-    /// How many rows the INSERT must report.
-    rows: u64,
-    /// Set once the server has said that it takes no such DELETE in a transaction.
+    /// Set if its INSERTs keep the columns that they do not list.
+    pub(super) partial_updates: Option<NewKeys>,
     is_unsupported: Cell<bool>,
 }
 
+/// One try at a transaction, between its BEGIN and its end.
+pub(super) struct Open<'a> {
+    transaction: &'a Transaction<'a>,
+    session: Pooled,
+    /// How many rows its INSERTs have reported.
+    rows: u64,
+}
+
+/// Sends the statements of a transaction.
+type Fill<'a> = dyn Fn(&mut Open<'_>) -> Result<(), Setback> + 'a;
+
 /// Why a transaction got no OK to its COMMIT.
-enum Setback {
+pub(super) enum Setback {
     /// The reply says whether to send it again.
     Fault(ServerError),
     Final(CommitError),
 }
 
-impl Replacement<'_> {
+impl From<CommitError> for Setback {
+    fn from(error: CommitError) -> Self {
+        Self::Final(error)
+    }
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(pool: &'a Pool, label: &'a str) -> Self {
+        Self {
+            pool,
+            label,
+            partial_updates: None,
+            is_unsupported: Cell::new(false),
+        }
+    }
+
+    /// Whether the server has said that it takes no such statement in a transaction.
+    pub(super) fn is_unsupported(&self) -> bool {
+        self.is_unsupported.get()
+    }
+
     /// Sends the whole transaction once.
-    fn send(&self) -> Result<Answer, CommitError> {
-        let said = match self.run() {
+    pub(super) fn send(&self, fill: &Fill<'_>) -> Result<Answer, CommitError> {
+        let said = match self.run(fill) {
             Ok(committed) => Ok(committed),
             Err(Setback::Fault(fault)) => Err(fault),
             Err(Setback::Final(error)) => return Err(error),
         };
-        Ok(insert::answer(self.changes.pool, said, self.label))
+        Ok(insert::answer(self.pool, said, self.label))
     }
 
     /// Returns the reply to the COMMIT.
-    fn run(&self) -> Result<Done, Setback> {
-        let mut session = self.changes.pool.session().map_err(Setback::Fault)?;
-        let inserted = match self.fill(&mut session) {
-            Ok(inserted) => inserted,
-            Err(setback) => {
-                _ = session.execute("ROLLBACK");
-                session.discard();
-                return Err(setback);
-            }
+    fn run(&self, fill: &Fill<'_>) -> Result<Done, Setback> {
+        let mut open = Open {
+            transaction: self,
+            session: self.pool.session().map_err(Setback::Fault)?,
+            rows: 0,
         };
+        if let Err(setback) = open.begin().and_then(|()| fill(&mut open)) {
+            _ = open.session.execute("ROLLBACK");
+            open.session.discard();
+            return Err(setback);
+        }
 
-        match session.execute("COMMIT") {
+        match open.session.execute("COMMIT") {
             // COMMIT reports no rows of its own.
             Ok(done) => Ok(Done {
-                affected: inserted.affected,
+                affected: open.rows,
                 ..done
             }),
             Err(fault) => {
-                session.move_on();
+                open.session.move_on();
                 Err(Setback::Fault(fault))
             }
         }
     }
+}
 
-    /// Everything before the COMMIT. Returns the reply to the INSERT.
-    fn fill(&self, session: &mut Session) -> Result<Done, Setback> {
-        let begin = format!("BEGIN WITH LABEL {}", quote::name(self.label));
-        let begun = session.execute(&begin).map_err(Setback::Fault)?;
-        self.check_joined(&begun)?;
+impl Open<'_> {
+    fn begin(&mut self) -> Result<(), Setback> {
+        if let Some(new_keys) = self.transaction.partial_updates {
+            partial::turn_on(&mut self.session, new_keys).map_err(Setback::Fault)?;
+        }
 
-        for delete in &self.deletes {
-            let deleted = session
-                .execute(&delete.sql)
-                .map_err(|fault| self.refused_delete(fault))?;
+        let begin = format!("BEGIN WITH LABEL {}", quote::name(self.transaction.label));
+        let begun = self.session.execute(&begin).map_err(Setback::Fault)?;
+        self.check_joined(&begun)
+    }
+
+    fn delete(&mut self, sql: &str, changes: &Changes<'_>) -> Result<(), Setback> {
+        let fault = match self.session.execute(sql) {
             // On a table that was never loaded, a DELETE does nothing and joins no transaction.
-            if !reply::has_no_transaction(&deleted) {
-                self.check_joined(&deleted)?;
-            }
-        }
-
-        let inserted = session.execute(&self.insert).map_err(Setback::Fault)?;
-        self.check_joined(&inserted)?;
-        if inserted.warnings > 0 || inserted.affected != self.rows {
-            let reason = format!("it would keep only {} of them", inserted.affected);
-            return Err(Setback::Final(CommitError::Refused(reason)));
-        }
-
-        // The user's statement may remove the rows of any earlier load.
-        if self
-            .deletes
-            .iter()
-            .any(|delete| delete.kind == ChangeKind::Clear)
-        {
-            let recorded = self.changes.journal.record(Entry::Disturbed);
-            recorded.map_err(|error| Setback::Final(error.into()))?;
-        }
-        Ok(inserted)
-    }
-
-    fn check_joined(&self, done: &Done) -> Result<(), Setback> {
-        if reply::is_within_transaction(done, self.label) {
-            return Ok(());
-        }
-        Err(Setback::Final(CommitError::Failed(format!(
-            "the server answered {:?} instead of staying in our transaction, so --clear may have \
-             run; the same command with --no-atomic finishes the work",
-            done.info
-        ))))
-    }
-
-    fn refused_delete(&self, fault: ServerError) -> Setback {
-        let is_unsupported = reply::is_refused_in_transaction(&fault);
-        self.is_unsupported.set(is_unsupported);
+            Ok(deleted) if reply::has_no_transaction(&deleted) => return Ok(()),
+            Ok(deleted) => return self.check_joined(&deleted),
+            Err(fault) => fault,
+        };
 
         let is_lasting = fault.is_reply()
             && matches!(
-                reply::of_error(&fault, self.label),
+                reply::of_error(&fault, self.transaction.label),
                 Reply::Fatal | Reply::Refused { .. }
             );
-        if is_unsupported || is_lasting {
-            return Setback::Final(self.changes.refusal(&fault).into());
+        if self.note_if_unsupported(&fault) || is_lasting {
+            return Err(Setback::Final(changes.refusal(&fault).into()));
         }
-        Setback::Fault(fault)
+        Err(Setback::Fault(fault))
+    }
+
+    /// Sends an INSERT from a SELECT, without a label, which must report so many rows. VALUES
+    /// cannot be mixed with any other statement.
+    pub(super) fn insert(&mut self, sql: &str, rows: u64) -> Result<(), Setback> {
+        self.transaction
+            .pool
+            .hooks
+            .proceed()
+            .map_err(CommitError::from)?;
+        let inserted = match self.session.execute(sql) {
+            Ok(inserted) => inserted,
+            Err(fault) if self.note_if_unsupported(&fault) => {
+                return Err(CommitError::Failed(fault.to_string()).into());
+            }
+            Err(fault) => return Err(Setback::Fault(fault)),
+        };
+
+        self.check_joined(&inserted)?;
+        if inserted.warnings > 0 || inserted.affected != rows {
+            let reason = format!("it would keep only {} of them", inserted.affected);
+            return Err(CommitError::Refused(reason).into());
+        }
+        self.rows += rows;
+        Ok(())
+    }
+
+    fn note_if_unsupported(&self, fault: &ServerError) -> bool {
+        let is_unsupported = reply::is_refused_in_transaction(fault);
+        self.transaction.is_unsupported.set(is_unsupported);
+        is_unsupported
+    }
+
+    fn check_joined(&self, done: &Done) -> Result<(), Setback> {
+        if reply::is_within_transaction(done, self.transaction.label) {
+            return Ok(());
+        }
+        Err(Setback::Final(CommitError::Failed(format!(
+            "the server answered {:?} instead of staying in our transaction, so a part of the work \
+             may have run; the same command with --no-atomic finishes the work",
+            done.info
+        ))))
     }
 }

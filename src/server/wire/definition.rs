@@ -19,6 +19,12 @@ pub(crate) struct Definition {
     pub(crate) sequence_type: Option<String>,
     /// The folded name of the column by which Doris picks it, where that is one of the table's own.
     pub(crate) sequence_column: Option<String>,
+    /// Doris merges the rows of a key as they are written, and not when they are read.
+    pub(crate) merges_on_write: bool,
+    /// The folded names in the CLUSTER BY of Doris, or in the ORDER BY of StarRocks.
+    pub(crate) sort_key: Vec<String>,
+    /// The folded words in the formulas of their generated columns, which include each input's name.
+    pub(crate) formula_names: Vec<String>,
     /// For each folded column name, the keywords of its definition.
     keywords: HashMap<String, Vec<String>>,
     /// For each folded column name, its default, if that is one literal.
@@ -65,6 +71,7 @@ impl Definition {
 
         definition.set_model(&tail.next().unwrap_or_default());
         for line in tail {
+            definition.add_sort_key(&line);
             definition.add_property(&line);
         }
         definition
@@ -96,6 +103,9 @@ impl Definition {
             foreign_keys: Vec::new(),
             sequence_type: None,
             sequence_column: None,
+            merges_on_write: false,
+            sort_key: Vec::new(),
+            formula_names: Vec::new(),
             keywords: HashMap::new(),
             defaults: HashMap::new(),
         }
@@ -130,6 +140,12 @@ impl Definition {
             None
         };
         self.add_column(&line[0], keywords(trusted), default);
+
+        for token in after(trusted, "as").unwrap_or_default() {
+            if matches!(token.class, Class::Word | Class::Name) {
+                self.formula_names.push(fold(&token.value()));
+            }
+        }
     }
 
     fn add_column(&mut self, name: &Token<'_>, keywords: Vec<String>, default: Option<String>) {
@@ -165,12 +181,25 @@ impl Definition {
         self.add_key(line);
     }
 
+    /// Takes in a line such as ``ORDER BY(`a`)``. Newer Doris prints CLUSTER BY in those words too.
+    fn add_sort_key(&mut self, line: &[Token<'_>]) {
+        if let [verb, by, ..] = line
+            && verb.is_any(&["cluster", "order"])
+            && by.is("by")
+        {
+            self.sort_key.extend(column_names(line).unwrap_or_default());
+        }
+    }
+
     /// Takes in a line such as `"function_column.sequence_type" = "date"`.
     fn add_property(&mut self, line: &[Token<'_>]) {
         let [key, equals, value, ..] = line else {
             return;
         };
         let key = key.value();
+        if key == "enable_unique_key_merge_on_write" {
+            self.merges_on_write = value.value() == "true";
+        }
         if !equals.is("=") || !key.starts_with("function_column.sequence_") {
             return;
         }
