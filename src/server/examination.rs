@@ -23,6 +23,19 @@ pub(crate) trait Examinable {
     /// Makes a table of an `id` and a `v` of this type. Its name starts with [`SCRATCH_PREFIX`].
     fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch>;
 
+    /// Whether a table can have a column that picks the winner among a key's rows.
+    fn has_sequence_columns(&self) -> bool {
+        false
+    }
+
+    /// As [`Self::create_scratch`], for a table of the integers `id`, `v` and `w` that takes changes
+    /// by its key `id`.
+    fn create_keyed_scratch(&self, _: &TableName, _: Winner) -> Result<Scratch> {
+        Ok(Scratch::LacksType(
+            "the server takes no changes by key".into(),
+        ))
+    }
+
     /// False where the account can make a scratch table, and plainly cannot delete from it.
     fn may_delete_from(&self, _: &TableName) -> bool {
         true
@@ -30,6 +43,14 @@ pub(crate) trait Examinable {
 
     /// Also drops whatever a load into it has made.
     fn drop_scratch(&self, name: &TableName) -> Result<()>;
+}
+
+/// Which of a key's rows a scratch table keeps.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Winner {
+    Last,
+    /// Its `w` is a sequence column. Only a server that has those is asked for this.
+    GreatestW,
 }
 
 /// A type that a server may have, and values that it must keep, as a CSV file would give them.

@@ -2,7 +2,8 @@
 
 use rowferry::Dialect;
 
-use crate::support::db::{Db, everywhere, local, simulated};
+use crate::support::db::{Db, everywhere, local, other_versions, simulated};
+use crate::support::frontend::Personality;
 use crate::support::proxy::{Mishap, Proxy};
 use crate::support::servers::Daemon;
 
@@ -29,11 +30,18 @@ fn a_sound_server_passes_and_keeps_only_its_own_tables() {
             "a label sent twice",
             "an atomic replacement",
             "a --clear",
+            "an upsert",
+            "a partial update",
+            "a delete by key",
+            "a --sync",
             &whole_number,
             &text,
         ];
         if matches!(db.dialect, Dialect::Doris | Dialect::StarRocks) {
             subjects.push("a staged sum");
+        }
+        if db.dialect == Dialect::Doris {
+            subjects.push("a sequence column");
         }
         for subject in subjects {
             assert!(
@@ -80,6 +88,57 @@ fn a_server_that_sums_wrongly_or_deletes_too_little_fails() {
         let subjects: Vec<String> = failed.into_iter().map(|(subject, _)| subject).collect();
         assert_eq!(subjects, ["a --clear", "a staged sum"]);
     }
+}
+
+#[test]
+fn a_doris_that_resets_columns_or_ignores_the_delete_sign_fails() {
+    let db = Db::simulate(Personality::Doris);
+    let failures = |mishap: fn(&str) -> Option<Mishap>| {
+        let proxy = db.proxy(mishap);
+        let line = format!("doctor --url {}", db.url_through(proxy.port()));
+        let mut failed = verdicts(&db, &line, 1);
+        failed.retain(|(_, verdict)| verdict == "fails");
+        Vec::from_iter(failed.into_iter().map(|(subject, _)| subject))
+    };
+
+    let resets = failures(|sql| {
+        let is_partial = sql.starts_with("INSERT") && sql.contains("(`id`,`v`) VALUES (1,11)");
+        is_partial.then_some(Mishap::Rewrite(
+            "`v`) VALUES (1,11),(3,33)",
+            "`v`,`w`) VALUES (1,11,NULL),(3,33,NULL)",
+        ))
+    });
+    assert_eq!(resets, ["a partial update"]);
+
+    let keeps = failures(|sql| {
+        let is_signed = sql.starts_with("INSERT") && sql.contains("__DORIS_DELETE_SIGN__");
+        is_signed.then_some(Mishap::Rewrite("NULL,1)", "NULL,0)"))
+    });
+    assert_eq!(keeps, ["a delete by key"]);
+}
+
+#[test]
+fn a_change_that_the_version_lacks_is_not_checked_and_the_others_hold() {
+    for db in other_versions() {
+        let found = verdicts(&db, "doctor", 0);
+        for subject in ["an upsert", "a delete by key", "a --sync"] {
+            assert!(
+                found.contains(&(subject.into(), "holds".into())),
+                "{subject}: {found:?}"
+            );
+        }
+    }
+
+    let db = Db::simulate(Personality::OldStarRocks);
+    let table = db.run("doctor").ok().stdout.clone();
+    let line = table
+        .lines()
+        .find(|it| it.starts_with("a partial update"))
+        .unwrap();
+    assert!(
+        line.contains("not checked") && line.contains("before 3.3"),
+        "{line}"
+    );
 }
 
 #[test]

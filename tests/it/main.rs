@@ -54,6 +54,7 @@ mod unrecorded;
 mod upserts;
 mod values;
 mod versions;
+mod warehouse_changes;
 mod ways_out;
 #[cfg(all(feature = "archives", feature = "workbooks"))]
 mod workbooks;

@@ -60,6 +60,19 @@ fn tour(db: &Db, url: &str) {
     ] {
         run(command);
     }
+
+    db.create_keyed("keyed", "id INT NOT NULL, s VARCHAR(20), n INT");
+    db.write("whole.csv", "id,s,n\n0,a,0\n7,b,7\n8,c,8\n9,d,9\n");
+    db.write("few.csv", "id,s,n\n0,a,0\n");
+    for command in [
+        "load whole.csv -t keyed --sync",
+        "load t.csv -t keyed --sync --send bulk",
+        "load whole.csv -t keyed --sync --send values --batch-rows 1",
+        "load few.csv -t keyed --sync --batch-rows 1",
+    ] {
+        run(command);
+    }
+
     let source = Db::mariadb();
     source.create("t", COLUMNS);
     run(&format!("copy --from {} --tables t --since id", source.url));

@@ -1,5 +1,6 @@
 //! Proof on the user's own server: real loads into scratch tables, read back and then dropped.
 
+mod changes;
 mod diagnosis;
 mod trials;
 
@@ -11,12 +12,12 @@ use crate::model::options::{Binary, Options, Spaces};
 use crate::model::progress::Hooks;
 use crate::model::schema::TableName;
 use crate::server::Server;
-use crate::server::examination::{SCRATCH_PREFIX, Scratch};
+use crate::server::examination::{SCRATCH_PREFIX, Scratch, Winner};
 
 /// One trial, in a scratch table of its own.
 struct Check {
     subject: &'static str,
-    /// The type of the table's column of values.
+    /// The type of the table's column of values. The table of a change by key has only integers.
     ty: &'static str,
     trial: Trial,
 }
@@ -57,12 +58,23 @@ fn checks(server: &dyn Server) -> Vec<Check> {
             trial: Trial::RoundTrip(specimen.values),
         });
     }
+
+    // These come last, since they need privileges that an account for plain loads may lack.
+    for trial in &changes::TRIALS {
+        if trial.winner == Winner::Last || server.has_sequence_columns() {
+            checks.push(of_integers(trial.subject, Trial::Change(trial)));
+        }
+    }
     checks
 }
 
 fn attempt(context: Context<'_>, table: &TableName, check: &Check) -> Result<Attempt> {
     context.hooks.proceed()?;
-    let seen = match context.server.create_scratch(table, check.ty) {
+    let made = match check.trial {
+        Trial::Change(trial) => context.server.create_keyed_scratch(table, trial.winner),
+        _ => context.server.create_scratch(table, check.ty),
+    };
+    let seen = match made {
         Ok(Scratch::Denied(reason)) => return Ok(Attempt::Denied(reason)),
         Ok(Scratch::LacksType(reason)) => {
             return Ok(Attempt::Made(Seen::new(Verdict::Absent, reason)));

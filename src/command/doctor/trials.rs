@@ -6,6 +6,7 @@ use std::ops::Range;
 use serde_json::json;
 
 use super::Verdict;
+use super::changes::ChangeTrial;
 use crate::check::Landmarks;
 use crate::check::bounds::Bounds;
 use crate::command::reports::Reports;
@@ -25,6 +26,7 @@ pub(super) enum Trial {
     Replace,
     Clear,
     StagedSum,
+    Change(&'static ChangeTrial),
     /// These values go in by each form, and must come back unchanged.
     RoundTrip(&'static [&'static str]),
 }
@@ -43,8 +45,15 @@ impl Seen {
         }
     }
 
-    fn holds() -> Self {
+    pub(super) fn holds() -> Self {
         Self::new(Verdict::Holds, "")
+    }
+
+    pub(super) fn without_deletes() -> Self {
+        Self::new(
+            Verdict::NotChecked,
+            "the account needs DELETE on all tables in the database",
+        )
     }
 }
 
@@ -100,6 +109,7 @@ impl<'a> Bench<'a> {
             Trial::Replace => self.replace(),
             Trial::Clear => self.clear(),
             Trial::StagedSum => self.staged_sum(),
+            Trial::Change(trial) => self.change(trial),
             Trial::RoundTrip(values) => self.round_trip(values),
         }
     }
@@ -109,7 +119,7 @@ impl<'a> Bench<'a> {
     }
 
     /// The options of a load whose rows are other data than those before it.
-    fn labelled(&self, label: &str) -> Options {
+    pub(super) fn labelled(&self, label: &str) -> Options {
         Options {
             label: Some(label.to_owned()),
             ..self.options()
@@ -125,7 +135,7 @@ impl<'a> Bench<'a> {
             .part(self.table.clone(), Cow::Owned(vec![sample.input()?]))
     }
 
-    fn load(&self, input: Input, options: &Options) -> Result<()> {
+    pub(super) fn load(&self, input: Input, options: &Options) -> Result<()> {
         let context = Context {
             options,
             ..self.context
@@ -136,6 +146,26 @@ impl<'a> Bench<'a> {
         let outcome = sequence::run(context, vec![part], Work::Load, &mut reports);
         check_none_refused(&reports.into_only().unwrap_or_default())?;
         outcome
+    }
+
+    /// The table's rows in order, each as these columns with the separator between them.
+    pub(super) fn rows(&self, columns: &[usize], separator: &str) -> Result<Vec<String>> {
+        let mut rows = Vec::new();
+        let select = Select::Rows {
+            columns,
+            bounds: &Bounds::default(),
+        };
+        self.context
+            .server
+            .read(&self.describe()?, select, &mut |record| {
+                let fields: Vec<&str> =
+                    (0..columns.len()).map(|at| record.field(at).text).collect();
+                rows.push(fields.join(separator));
+                Ok(())
+            })?;
+
+        rows.sort();
+        Ok(rows)
     }
 
     /// Whether the table holds these rows and no other.
@@ -227,10 +257,7 @@ impl<'a> Bench<'a> {
     /// take those for present, and leave them out.
     fn clear(&self) -> Result<Seen> {
         if !self.context.server.may_delete_from(self.table) {
-            return Ok(Seen::new(
-                Verdict::NotChecked,
-                "the account needs DELETE on all tables in the database",
-            ));
+            return Ok(Seen::without_deletes());
         }
 
         let copies = |copies| Sample::new(&["1", "2"], copies);
@@ -261,19 +288,7 @@ impl<'a> Bench<'a> {
         };
         self.load(keys, &options)?;
 
-        let mut sums = Vec::new();
-        let select = Select::Rows {
-            columns: &[0, 1],
-            bounds: &Bounds::default(),
-        };
-        self.context
-            .server
-            .read(&self.describe()?, select, &mut |record| {
-                sums.push(format!("{}={}", record.field(0).text, record.field(1).text));
-                Ok(())
-            })?;
-        sums.sort();
-
+        let sums = self.rows(&[0, 1], "=")?;
         if sums == ["1=4", "2=1"] {
             return Ok(Seen::holds());
         }

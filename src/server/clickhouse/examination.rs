@@ -4,7 +4,7 @@ use super::{ClickHouse, quote};
 use crate::model::error::Result;
 use crate::model::schema::TableName;
 use crate::server::error::ServerError;
-use crate::server::examination::{Examinable, Scratch, Specimen};
+use crate::server::examination::{Examinable, Scratch, Specimen, Winner};
 use crate::server::wire::Pool;
 use crate::server::wire::specimens::TEXTS;
 
@@ -72,12 +72,10 @@ const SPECIMENS: [(&str, &[&str]); 18] = [
 ];
 
 /// The DROP comes first, so that only an account that may drop the table makes it.
-fn make_scratch(pool: &Pool, name: &TableName, ty: &str) -> Result<(), ServerError> {
+fn make_scratch(pool: &Pool, name: &TableName, definition: &str) -> Result<(), ServerError> {
     let table = quote::table(name);
     pool.query(&format!("DROP TABLE IF EXISTS {table}"))?;
-    pool.query(&format!(
-        "CREATE TABLE {table} (id Int32, v Nullable({ty})) ENGINE = MergeTree ORDER BY id"
-    ))?;
+    pool.query(&format!("CREATE TABLE {table} {definition} ORDER BY id"))?;
     Ok(())
 }
 
@@ -99,7 +97,15 @@ impl Examinable for ClickHouse {
     }
 
     fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch> {
-        self.pool.scratch(make_scratch(&self.pool, name, ty), ty)
+        let definition = format!("(id Int32, v Nullable({ty})) ENGINE = MergeTree");
+        self.pool
+            .scratch(make_scratch(&self.pool, name, &definition), ty)
+    }
+
+    fn create_keyed_scratch(&self, name: &TableName, _: Winner) -> Result<Scratch> {
+        let definition = "(id Int32, v Int32, w Int32) ENGINE = ReplacingMergeTree";
+        self.pool
+            .scratch(make_scratch(&self.pool, name, definition), "INT")
     }
 
     fn drop_scratch(&self, name: &TableName) -> Result<()> {

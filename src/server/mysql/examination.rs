@@ -4,26 +4,31 @@ use super::{MySql, specimens};
 use crate::model::error::Result;
 use crate::model::schema::TableName;
 use crate::server::error::ServerError;
-use crate::server::examination::{Examinable, Scratch, Specimen};
+use crate::server::examination::{Examinable, Scratch, Specimen, Winner};
 use crate::server::ledger::rows::ledger_of;
 use crate::server::wire::quote;
 
 impl MySql {
-    fn make_scratch(&self, name: &TableName, ty: &str) -> Result<(), ServerError> {
+    fn make_scratch(
+        &self,
+        name: &TableName,
+        columns: &str,
+        more_uses: &[String],
+    ) -> Result<(), ServerError> {
         let table = quote::table(name);
 
         // A table is made only by an account that may drop it.
         self.pool.drop_table(name)?;
         self.pool.query(&format!(
-            "CREATE TABLE {table} (id INT, v {ty}) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
+            "CREATE TABLE {table} ({columns}) ENGINE=InnoDB DEFAULT CHARSET=utf8mb4"
         ))?;
 
         let uses = [
             format!("SELECT 1 FROM {table}"),
             format!("DELETE FROM {table}"),
-            format!("INSERT INTO {table} SELECT 1, NULL FROM DUAL WHERE FALSE"),
+            format!("INSERT INTO {table} (id) SELECT 1 FROM DUAL WHERE FALSE"),
         ];
-        self.pool.try_out(name, &uses)
+        self.pool.try_out(name, &[&uses, more_uses].concat())
     }
 }
 
@@ -50,7 +55,14 @@ impl Examinable for MySql {
     }
 
     fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch> {
-        self.pool.scratch(self.make_scratch(name, ty), ty)
+        let made = self.make_scratch(name, &format!("id INT, v {ty}"), &[]);
+        self.pool.scratch(made, ty)
+    }
+
+    fn create_keyed_scratch(&self, name: &TableName, _: Winner) -> Result<Scratch> {
+        let update = format!("UPDATE {} SET v = 1 WHERE id = 1", quote::table(name));
+        let made = self.make_scratch(name, "id INT PRIMARY KEY, v INT, w INT", &[update]);
+        self.pool.scratch(made, "INT")
     }
 
     /// Each table is dropped also if the other cannot be.

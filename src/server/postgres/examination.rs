@@ -3,12 +3,30 @@
 use super::{Postgres, quote, reply};
 use crate::model::error::Result;
 use crate::model::schema::TableName;
-use crate::server::examination::{Examinable, Scratch, Specimen};
+use crate::server::examination::{Examinable, Scratch, Specimen, Winner};
 use crate::server::ledger::rows::ledger_of;
 use crate::server::wire::specimens::{BYTES, COMMON, TEXTS};
 
 const READ_ONLY: &str = "25006";
 const NO_SUCH_TYPE: &str = "42704";
+
+impl Postgres {
+    /// No use of the table is tried, since the account that makes a table owns it.
+    fn make_scratch(&self, name: &TableName, columns: &str) -> Result<Scratch> {
+        let sql = format!("CREATE TABLE {} ({columns})", quote::table(name));
+        let Err(error) = self.pool.query(&sql) else {
+            return Ok(Scratch::Made);
+        };
+
+        if error.has_state(&[reply::DENIED, READ_ONLY]) {
+            Ok(Scratch::Denied(error.to_string()))
+        } else if error.has_state(&[NO_SUCH_TYPE]) {
+            Ok(Scratch::LacksType(error.to_string()))
+        } else {
+            Err(error.during("make a scratch table"))
+        }
+    }
+}
 
 impl Examinable for Postgres {
     fn version(&self) -> String {
@@ -25,20 +43,12 @@ impl Examinable for Postgres {
         specimens()
     }
 
-    /// No use of the table is tried, since the account that makes a table owns it.
     fn create_scratch(&self, name: &TableName, ty: &str) -> Result<Scratch> {
-        let sql = format!("CREATE TABLE {} (id integer, v {ty})", quote::table(name));
-        let Err(error) = self.pool.query(&sql) else {
-            return Ok(Scratch::Made);
-        };
+        self.make_scratch(name, &format!("id integer, v {ty}"))
+    }
 
-        if error.has_state(&[reply::DENIED, READ_ONLY]) {
-            Ok(Scratch::Denied(error.to_string()))
-        } else if error.has_state(&[NO_SUCH_TYPE]) {
-            Ok(Scratch::LacksType(error.to_string()))
-        } else {
-            Err(error.during("make a scratch table"))
-        }
+    fn create_keyed_scratch(&self, name: &TableName, _: Winner) -> Result<Scratch> {
+        self.make_scratch(name, "id integer PRIMARY KEY, v integer, w integer")
     }
 
     fn drop_scratch(&self, name: &TableName) -> Result<()> {

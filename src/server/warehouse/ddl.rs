@@ -103,6 +103,8 @@ pub(super) struct Layout<'a> {
     pub(super) key: &'a str,
     /// The name of the sequence column.
     pub(super) sequence: Option<&'a str>,
+    /// Asks Doris for merge-on-write, which before 2.1 is not the default.
+    pub(super) merges_on_write: bool,
 }
 
 impl Layout<'_> {
@@ -111,6 +113,9 @@ impl Layout<'_> {
         let mut properties = Vec::new();
         if let Some(count) = replicas {
             properties.push(format!("\"replication_num\" = \"{count}\""));
+        }
+        if self.merges_on_write {
+            properties.push("\"enable_unique_key_merge_on_write\" = \"true\"".to_owned());
         }
         if let Some(column) = self.sequence {
             properties.push(format!(
@@ -244,6 +249,7 @@ pub(crate) fn design(
         model,
         key: &key_names,
         sequence: sequence.map(|column| column.name.as_str()),
+        merges_on_write: false,
     };
     let endings = replicas
         .iter()
