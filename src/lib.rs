@@ -16,6 +16,7 @@
 //!
 //! The library prints nothing and never exits. [`LoaderBuilder::observer`] receives progress.
 
+mod changes;
 mod check;
 mod command;
 mod compare;

@@ -14,7 +14,7 @@ use crate::command::reports::Reports;
 use crate::command::seed::{self, Consent};
 use crate::command::sequence::{self, Work};
 use crate::command::status::{self, LoadStatus};
-use crate::command::{Context, Part, blank_report, definition};
+use crate::command::{Context, Part, blank_report, definition, dry_run};
 use crate::infer::Profiles;
 use crate::model::dialect::Dialect;
 use crate::model::error::{Error, Result};
@@ -130,12 +130,13 @@ impl Loader {
         options: &Options,
     ) -> Result<Report, Failure> {
         self.on_one_table(&table.into(), inputs, options, |context, part, report| {
-            sequence::verify(context, &part, report)
+            dry_run::verify(context, &part, report)
         })
     }
 
     /// The checking pass alone: it writes nothing to the server. If `statements` is given, the
-    /// INSERTs of a first load are written to it.
+    /// INSERTs of a first load are written to it. Changes by key are also compared with the table,
+    /// so the report has the counts that a load would have.
     pub fn check(
         &self,
         table: impl Into<TableName>,
@@ -144,8 +145,23 @@ impl Loader {
         statements: Option<&mut (dyn Write + Send)>,
     ) -> Result<Report, Failure> {
         self.on_one_table(&table.into(), inputs, options, |context, part, report| {
-            sequence::check(context, &part, statements, report)
+            dry_run::check(context, &part, statements, report)
         })
+    }
+
+    /// The names of the columns that a table can be given values for, in its own order, hidden ones
+    /// included. There are none if there is no such table.
+    pub fn columns(&self, table: impl Into<TableName>) -> Result<Vec<String>> {
+        let described = self.server.describe(&self.server.qualify(&table.into())?)?;
+        if described.name().is_none() {
+            return Ok(Vec::new());
+        }
+
+        let columns = described.loadable()?.columns.into_iter();
+        Ok(columns
+            .filter(|column| !column.generated)
+            .map(|column| column.name)
+            .collect())
     }
 
     /// Reads a query's whole result from another server, as an input for [`Loader::load`].

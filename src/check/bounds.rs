@@ -10,7 +10,7 @@ use crate::model::schema::{Column, Table, Type, Zone};
 use crate::sql::clear::ClearedRange;
 
 /// The most values in all lists of one condition, since servers limit the size of an expression.
-const LISTED_VALUES: usize = 8_000;
+pub(crate) const LISTED_VALUES: usize = 8_000;
 /// What all lists may take while they grow.
 const LISTED_BYTES: usize = 4 << 20;
 /// Past so many rows, a list of several values costs more to keep than it is likely to save.
@@ -103,7 +103,7 @@ fn order_texts(a: &str, b: &str) -> Ordering {
 
 /// Whether a list of values of this type finds every equal row. A collation may find more rows
 /// equal than the client does, but never fewer.
-fn can_be_listed(ty: &Type) -> bool {
+pub(crate) fn can_be_listed(ty: &Type) -> bool {
     match ty {
         Type::Text(_) | Type::Enum(_) | Type::Uuid | Type::Binary { .. } => true,
         Type::Float { single, digits, .. } => !single && digits.is_none(),
@@ -139,11 +139,10 @@ struct Values {
 impl Values {
     fn new(column: &Column) -> Self {
         let ty = &column.ty;
-        let is_opaque = matches!(ty, Type::Variant { .. } | Type::Opaque { .. });
 
         Self {
             is_plain: identity::is_plain(ty),
-            is_comparable: !column.write_only && !is_opaque,
+            is_comparable: !column.write_only && column.is_readable(),
             is_rounded: false,
             kinds: 0,
             has_non_finite: false,
@@ -279,15 +278,21 @@ impl ColumnValues {
     /// Takes note of whole rows that have a cell for each of these columns.
     pub(crate) fn add_rows(&mut self, table: &Table, columns: &[usize], cells: &Cells) {
         let mut row = Cells::default();
-        for (cell, &column) in cells.iter().zip(columns.iter().cycle()) {
-            // No comparison follows, so a list of the values is of no use.
-            self.add(column, &table.columns[column].ty, cell, u64::MAX);
-
+        for cell in cells.iter() {
             row.push(cell);
             if row.len() == columns.len() {
-                self.add_text(row.text());
+                self.add_row(table, columns, &row);
                 row.clear();
             }
+        }
+    }
+
+    /// As `add_rows`, for one row.
+    pub(crate) fn add_row(&mut self, table: &Table, columns: &[usize], row: &Cells) {
+        self.add_text(row.text());
+        for (cell, &column) in row.iter().zip(columns) {
+            // No comparison follows, so a list of the values is of no use.
+            self.add(column, &table.columns[column].ty, cell, u64::MAX);
         }
     }
 
@@ -313,7 +318,7 @@ impl ColumnValues {
 
     /// Takes note of one cell.
     #[inline]
-    pub(super) fn add(&mut self, column: usize, ty: &Type, cell: Cell<'_>, records_read: u64) {
+    pub(crate) fn add(&mut self, column: usize, ty: &Type, cell: Cell<'_>, records_read: u64) {
         let values = &mut self.columns[column];
         let text = cell.text;
         let is_non_finite = is_non_finite(ty, text);

@@ -30,7 +30,7 @@ pub(crate) struct InputSet<'a> {
     pub(crate) features: &'a Features,
     pub(crate) hooks: &'a Hooks,
     pub(super) opener: Opener<'a>,
-    pub(super) encoder: TableEncoder,
+    pub(crate) encoder: TableEncoder,
 }
 
 /// An accepted record, read once more.
@@ -149,8 +149,11 @@ impl<'a> InputSet<'a> {
             self.hooks.proceed()?;
 
             let is_accepted = position >= from
-                && matches!(encoder.encode(record, &mut cells), Ok(true))
-                && survey.oversized.binary_search(&position).is_err();
+                && matches!(
+                    encoder.encode(record, survey.key.as_ref(), &mut cells),
+                    Ok(true)
+                )
+                && survey.left_out.binary_search(&position).is_err();
             if is_accepted {
                 digest = digest.wrapping_add(record.digest(position).wrapping_mul(encoder.salt));
             }

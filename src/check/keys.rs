@@ -26,8 +26,6 @@ pub(crate) struct Order {
     pub(crate) keys_collide: bool,
     /// Batches must be committed one after another.
     pub(crate) serial: bool,
-    /// An update by another unique key may overwrite a row that the load has just put in.
-    pub(crate) has_rival_keys: bool,
 }
 
 /// What came of noting a row's keys.
@@ -42,7 +40,6 @@ pub(super) enum KeyCheck {
 pub(super) struct KeyTracker<'a> {
     table: &'a Table,
     features: &'a Features,
-    op: Op,
     repeats: Repeats,
     /// For each column of the table, its cell in the rows of the input at hand.
     cells: Vec<Option<usize>>,
@@ -81,7 +78,6 @@ impl<'a> KeyTracker<'a> {
         Self {
             table,
             features,
-            op,
             repeats: Repeats::new(method, table.keys.len()),
             cells: Vec::new(),
             supplied: vec![true; watched_keys],
@@ -236,7 +232,6 @@ impl<'a> KeyTracker<'a> {
             keys_repeat,
             keys_collide,
             serial: keys_repeat || keys_collide || self.table_needs_order(),
-            has_rival_keys: self.has_rival_keys(),
         })
     }
 
@@ -280,14 +275,6 @@ impl<'a> KeyTracker<'a> {
         let keys = &self.table.keys;
         let may_meet = keys.len() > 1 || keys.iter().any(|key| self.is_loose(key));
         self.merges && self.features.has_collations && may_meet
-    }
-
-    fn has_rival_keys(&self) -> bool {
-        let keys = &self.table.keys;
-        let has_exact_key = self
-            .upsert_key()
-            .is_some_and(|key| !self.is_loose(&keys[key]));
-        self.op == Op::Upsert && keys.len() > 1 && has_exact_key
     }
 
     /// Whether the order of the batches shows in the table even if no keys meet.

@@ -1,7 +1,7 @@
 //! Runs the checking pass over all inputs, and sums up what it found.
 //!
-//! The pass guesses that keys ascend, and how each column spells its numbers and dates. If a guess
-//! proves wrong, the pass starts again with what it has learnt.
+//! The pass guesses that keys ascend, how each column spells its numbers and dates, and which key
+//! the changes give. If a guess proves wrong, the pass starts again with what it has learnt.
 
 use std::sync::atomic::Ordering;
 
@@ -10,9 +10,8 @@ use super::keys::{KeyTracker, Order};
 use super::rejects::RejectFiles;
 use super::repeats::{Method, Place};
 use super::scan::{self, Scanned};
-use super::{Checked, InputSet, Landmarks, Measure, Survey};
-use crate::encode;
-use crate::intent::Op;
+use super::{ChangeSink, Checked, InputSet, Landmarks, Measure, Survey};
+use crate::encode::{self, RecordKey};
 use crate::model::error::{Error, Result};
 use crate::model::report::Report;
 
@@ -20,6 +19,10 @@ use crate::model::report::Report;
 pub(super) struct Pass<'a> {
     pub(super) landmarks: &'a mut Landmarks,
     pub(super) measure: &'a Measure<'a>,
+    pub(super) changes: &'a mut dyn ChangeSink,
+    /// The key of a load by key, and then those that it goes by if no record gives that one.
+    pub(super) candidate_keys: &'a [RecordKey],
+    pub(super) has_given_key: bool,
     /// A copy of the caller's report, so that a try that is given up leaves no trace there.
     pub(super) report: Report,
     pub(super) keys: KeyTracker<'a>,
@@ -31,20 +34,54 @@ pub(super) struct Pass<'a> {
     pub(super) is_misread: bool,
 }
 
+impl Pass<'_> {
+    pub(super) fn may_take_next_key(&self) -> bool {
+        !self.has_given_key && self.candidate_keys.len() > 1
+    }
+}
+
 impl InputSet<'_> {
+    /// `changes` gets the records of a load by key.
     pub(crate) fn check(
         &self,
         mut landmarks: Landmarks,
         measure: &Measure<'_>,
+        changes: &mut dyn ChangeSink,
         report: &mut Report,
     ) -> Result<Checked> {
+        landmarks.vetoes.sort_by_key(|veto| veto.spot);
+        let all_keys = match &self.intent.keyed {
+            Some(keyed) => self.candidate_keys(keyed)?,
+            None => Vec::new(),
+        };
+
         let mut surveys: Vec<Survey> = self.inputs.iter().map(|_| Survey::default()).collect();
+        let mut candidate_keys = &all_keys[..];
         let mut method = Method::Ascending;
 
         loop {
-            let mut pass = self.start_pass(&mut landmarks, measure, report.clone(), method)?;
+            self.opener.bytes_read.store(0, Ordering::Relaxed);
+            if let Some(key) = candidate_keys.first() {
+                changes.start(&key.columns);
+            }
+
+            let mut pass = Pass {
+                landmarks: &mut landmarks,
+                measure,
+                changes,
+                candidate_keys,
+                has_given_key: false,
+                report: report.clone(),
+                keys: KeyTracker::new(self.table(), self.features, self.intent.op, method),
+                values: ColumnValues::new(self.table()),
+                rejects: self.reject_files()?,
+                passed_over: 0,
+                is_misread: false,
+            };
+
             match self.scan_all(&mut surveys, &mut pass) {
                 Ok(Scanned::KeysOutOfOrder) => method = Method::Hashed,
+                Ok(Scanned::KeyNotGiven) => candidate_keys = &candidate_keys[1..],
                 // The surveys now hold the right readings for the next try.
                 Ok(Scanned::Whole) if pass.is_misread => {}
                 Ok(Scanned::Whole) => return self.finish_pass(pass, surveys, report),
@@ -56,38 +93,22 @@ impl InputSet<'_> {
         }
     }
 
-    fn start_pass<'p>(
-        &'p self,
-        landmarks: &'p mut Landmarks,
-        measure: &'p Measure<'p>,
-        report: Report,
-        method: Method,
-    ) -> Result<Pass<'p>> {
-        self.opener.bytes_read.store(0, Ordering::Relaxed);
-
+    fn reject_files(&self) -> Result<Option<RejectFiles<'_>>> {
         let line_end = self.options.line_delimiter.as_deref();
-        let rejects = match &self.options.rejects {
-            Some(path) => Some(RejectFiles::create(path, self.inputs, line_end)?),
-            None => None,
-        };
-
-        Ok(Pass {
-            landmarks,
-            measure,
-            report,
-            keys: KeyTracker::new(self.table(), self.features, self.intent.op, method),
-            values: ColumnValues::new(self.table()),
-            rejects,
-            passed_over: 0,
-            is_misread: false,
-        })
+        let create = |path| RejectFiles::create(path, self.inputs, line_end);
+        self.options.rejects.as_deref().map(create).transpose()
     }
 
     fn scan_all(&self, surveys: &mut [Survey], pass: &mut Pass<'_>) -> Result<Scanned> {
         for (input, survey) in surveys.iter_mut().enumerate() {
-            if scan::scan(self, input, survey, pass)? == Scanned::KeysOutOfOrder {
-                return Ok(Scanned::KeysOutOfOrder);
+            let scanned = scan::scan(self, input, survey, pass)?;
+            if scanned != Scanned::Whole {
+                return Ok(scanned);
             }
+        }
+
+        if pass.may_take_next_key() && pass.report.total_rows > pass.report.unselected_rows {
+            return Ok(Scanned::KeyNotGiven);
         }
         Ok(Scanned::Whole)
     }
@@ -121,7 +142,18 @@ impl InputSet<'_> {
         }
 
         let order = pass.keys.finish(self.inputs)?;
-        Ok(self.conclude(surveys, pass.values, order))
+
+        // If every record is a row to add, the load is a plain one.
+        let adds_rows = surveys.iter().any(|survey| survey.index.rows() > 0);
+        let key = pass
+            .candidate_keys
+            .first()
+            .filter(|_| pass.has_given_key || !adds_rows);
+
+        Ok(Checked {
+            key: key.map(|key| key.columns.clone()),
+            ..self.conclude(surveys, pass.values, order)
+        })
     }
 
     /// Fails if the inputs together have more refused rows than the options allow.
@@ -140,7 +172,7 @@ impl InputSet<'_> {
     }
 
     /// `None` if so many refused rows are allowed.
-    fn remedy_for_rejects(&self, rejected: u64, total: u64) -> Option<String> {
+    pub(super) fn remedy_for_rejects(&self, rejected: u64, total: u64) -> Option<String> {
         let options = self.options;
         if let Some(most) = options.max_rejects
             && rejected > most
@@ -186,9 +218,7 @@ impl InputSet<'_> {
                 continue;
             }
 
-            // An update leaves alone what its input lacks, so nothing says what that cell holds.
-            let is_update = self.intent.op == Op::Upsert;
-            if !is_update && let Some(cell) = encode::filling(column) {
+            if let Some(cell) = encode::filling(column) {
                 values.add_text(cell.text);
                 values.add(index, &column.ty, cell, 0);
             } else {
@@ -201,6 +231,7 @@ impl InputSet<'_> {
             supplied,
             values,
             order,
+            key: None,
         }
     }
 }

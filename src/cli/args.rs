@@ -6,9 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand};
 use rowferry::Dialect;
 
-use super::flags::{
-    Common, Files, LoadArgs, OnDuplicate, Reading, Reruns, RowArgs, Sending, Values,
-};
+use super::flags::{Changes, Common, Files, LoadArgs, Reading, Reruns, RowArgs, Sending, Values};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,6 +15,7 @@ Examples:
   rowferry load 2024-*.jsonl.gz --table events --max-rejects 10
   rowferry check orders.csv --print-sql
   rowferry verify orders.csv
+  rowferry load customers.csv --sync
   rowferry load export.csv --table leads --create
   rowferry seed tests/fixtures --wait 120s
 
@@ -25,7 +24,7 @@ Exit status:
   1    the input was refused, or verify or doctor found a fault
   2    wrong usage
   3    connection or server failure; the same command resumes
-  4    a rerun needs a decision
+  4    a rerun, or a delete, needs a decision
   130  interrupted; the same command resumes";
 
 /// Load files into Apache Doris, StarRocks, MySQL, PostgreSQL and ClickHouse through the SQL port:
@@ -56,9 +55,8 @@ pub(super) enum Command {
         files: Files,
         #[command(flatten)]
         rows: RowArgs,
-        /// Compare as for a load with this option: only a key's last row, or only keys
-        #[arg(long, value_name = "WHAT", default_value = "error")]
-        on_duplicate: OnDuplicate,
+        #[command(flatten)]
+        changes: Changes,
         #[command(flatten)]
         common: Common,
     },
@@ -207,7 +205,7 @@ const IDLE: [(&str, &[&str]); 5] = [
     ("copy", &["Reading"]),
     ("ddl", &["Reruns"]),
     ("doctor", &["Reruns"]),
-    ("verify", &["Reruns"]),
+    ("verify", &["Reruns", "max-deletes"]),
 ];
 
 /// The command line, whose help shows only what each command has a use for.

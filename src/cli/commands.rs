@@ -21,10 +21,10 @@ pub(super) fn execute(command: Command, console: &Arc<Console>) -> Result<()> {
         Command::Verify {
             files,
             rows,
-            on_duplicate,
+            changes,
             common,
         } => {
-            let options = options::of_rows(&rows, on_duplicate)?;
+            let options = options::of_rows(&rows, &changes)?;
             verify(&files, &options, &common, console)
         }
         Command::Check {

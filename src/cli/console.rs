@@ -165,6 +165,14 @@ impl Console {
             Event::Committed { label, place } if self.output.verbose => {
                 self.say(&format!("committed {place} as {label}"));
             }
+            Event::Differs {
+                action,
+                key,
+                columns,
+            } if self.output.verbose => {
+                let separator = if columns.is_empty() { "" } else { ": " };
+                self.say(&format!("would {action} {key}{separator}{columns}"));
+            }
             Event::Waiting(reason) => self.tell_of_waiting(reason),
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueEnum};
-use rowferry::{Binary, Form, Format, Quote, SslMode};
+use rowferry::{Binary, Form, Format, MaxDeletes, Quote, SslMode};
 
 use super::values;
 
@@ -39,6 +39,8 @@ pub(super) struct LoadArgs {
     pub(super) rows: RowArgs,
     #[command(flatten)]
     pub(super) writing: Writing,
+    #[command(flatten)]
+    pub(super) changes: Changes,
     #[command(flatten)]
     pub(super) sending: Sending,
     #[command(flatten)]
@@ -176,9 +178,6 @@ pub(super) struct Writing {
     /// The type of a column that is created or added; may be repeated
     #[arg(long = "type", value_name = "COLUMN=TYPE", requires = "shaping")]
     pub(super) types: Vec<String>,
-    /// The primary or unique key of the created table
-    #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "create")]
-    pub(super) key: Vec<String>,
     /// Replace all of the table's rows, or none if anything fails
     #[arg(long, conflicts_with = "clear")]
     pub(super) truncate: bool,
@@ -194,9 +193,40 @@ pub(super) struct Writing {
     /// Remove the old rows first, then load in batches; a failure leaves the table incomplete
     #[arg(long, conflicts_with = "atomic")]
     pub(super) no_atomic: bool,
-    /// What MySQL or PostgreSQL does with a row whose key is there already
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Changes by key")]
+pub(super) struct Changes {
+    /// For a key that is there already: update changes the columns that the record gives, skip keeps the row
     #[arg(long, value_name = "WHAT", default_value = "error")]
     pub(super) on_duplicate: OnDuplicate,
+    /// Insert and update, then delete each row whose key the input lacks
+    #[arg(long)]
+    pub(super) sync: bool,
+    /// With --sync, delete only rows for which this is true
+    #[arg(
+        long,
+        value_name = "CONDITION",
+        requires = "sync",
+        allow_hyphen_values = true
+    )]
+    pub(super) within: Option<String>,
+    /// Insert and update, but a record for which this is true deletes its key
+    #[arg(long, value_name = "CONDITION", allow_hyphen_values = true)]
+    pub(super) delete_when: Option<String>,
+    /// Update, and refuse a key that the table lacks
+    #[arg(long)]
+    pub(super) update_only: bool,
+    /// Apply a key's records in the order of these fields, and pass over those older than its row
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub(super) order_by: Vec<String>,
+    /// The columns that find a row, and the key of a created table [default: the table's key]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub(super) key: Vec<String>,
+    /// Stop if more rows would go, such as 400 or 40% [default for --sync: 10 rows, or 20%]
+    #[arg(long, value_name = "N")]
+    pub(super) max_deletes: Option<MaxDeletes>,
 }
 
 #[derive(Args)]
@@ -317,7 +347,7 @@ pub(super) struct Output {
     /// Print only refused rows, guesses that change values, warnings and errors
     #[arg(short, long, conflicts_with = "verbose")]
     pub(super) quiet: bool,
-    /// Also print each batch's label as it commits
+    /// Also print each batch's label as it commits, and for check each row that would change
     #[arg(short, long)]
     pub(super) verbose: bool,
 }

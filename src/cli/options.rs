@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rowferry::{Clear, Error, OnDuplicate, Options, Rerun, Spaces};
 
-use super::flags::{self, LoadArgs, Reading, Reruns, RowArgs, Sending, Values, Writing};
+use super::flags::{self, Changes, LoadArgs, Reading, Reruns, RowArgs, Sending, Values, Writing};
 use super::values;
 
 pub(super) fn with_values(options: Options, values: &Values) -> Options {
@@ -81,7 +81,7 @@ pub(super) fn with_reruns(options: Options, reruns: &Reruns) -> Options {
     }
 }
 
-pub(super) fn of_rows(rows: &RowArgs, on_duplicate: flags::OnDuplicate) -> Result<Options> {
+pub(super) fn of_rows(rows: &RowArgs, changes: &Changes) -> Result<Options> {
     let RowArgs {
         reading,
         values,
@@ -99,11 +99,18 @@ pub(super) fn of_rows(rows: &RowArgs, on_duplicate: flags::OnDuplicate) -> Resul
         max_rejects: bad_rows.max_rejects,
         max_reject_ratio: bad_rows.max_reject_ratio,
         rejects: bad_rows.rejects.clone(),
-        on_duplicate: match on_duplicate {
+        on_duplicate: match changes.on_duplicate {
             flags::OnDuplicate::Error => OnDuplicate::Error,
             flags::OnDuplicate::Update => OnDuplicate::Update,
             flags::OnDuplicate::Skip => OnDuplicate::Skip,
         },
+        sync: changes.sync,
+        within: changes.within.clone(),
+        delete_when: changes.delete_when.clone(),
+        update_only: changes.update_only,
+        order_by: values::names(&changes.order_by),
+        key: values::names(&changes.key),
+        max_deletes: changes.max_deletes,
         ..of_reading(reading, values)?
     })
 }
@@ -121,13 +128,12 @@ pub(super) fn of_load(load: &LoadArgs, query: Option<&str>) -> Result<Options> {
 
     let options = Options {
         create: writing.create,
-        key: values::names(&writing.key),
         types: writing.types.clone(),
         add_columns: writing.add_columns,
         clear: clear(writing),
         atomic: writing.atomic,
         no_atomic: writing.no_atomic,
-        ..of_rows(&load.rows, writing.on_duplicate)?
+        ..of_rows(&load.rows, &load.changes)?
     };
     let options = with_sending(options, &load.sending, &load.common);
     Ok(with_reruns(options, &load.reruns))

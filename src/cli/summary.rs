@@ -23,13 +23,14 @@ pub(super) fn batches(number: u64) -> String {
 
 /// Whether the load had nothing to send, because its rows were there already.
 fn is_repeat(report: &Report) -> bool {
-    report.batches == 0 && report.skipped_rows > 0
+    let changed_rows = report.inserted_rows + report.updated_rows + report.deleted_rows;
+    report.batches == 0 && report.skipped_rows > 0 && changed_rows == 0
 }
 
 /// The end of a summary line, which accounts for the rows that were not loaded.
 fn asides(report: &Report) -> String {
-    // The line of a repeat already starts with the skipped rows.
-    let skipped = if is_repeat(report) {
+    // The lines of a repeat and of changes by key have the skipped rows already.
+    let skipped = if is_repeat(report) || report.is_by_key {
         0
     } else {
         report.skipped_rows
@@ -47,9 +48,23 @@ fn asides(report: &Report) -> String {
         .collect()
 }
 
+/// What changes by key did, or would do.
+fn changes(report: &Report) -> String {
+    format!(
+        "{} inserted, {} updated, {} deleted, {} unchanged",
+        HumanCount(report.inserted_rows),
+        HumanCount(report.updated_rows),
+        HumanCount(report.deleted_rows),
+        HumanCount(report.skipped_rows)
+    )
+}
+
 pub(super) fn loaded(report: &Report) -> String {
     let table = &report.table;
-    let asides = asides(report);
+    let mut asides = asides(report);
+    if report.is_by_key {
+        asides = format!("; {}{asides}", changes(report));
+    }
 
     if is_repeat(report) {
         let skipped = rows(report.skipped_rows);
@@ -63,6 +78,15 @@ pub(super) fn loaded(report: &Report) -> String {
 }
 
 pub(super) fn checked(report: &Report) -> String {
+    if report.is_by_key {
+        return format!(
+            "checked: a load would leave {} with {}{}; nothing was written",
+            report.table,
+            changes(report),
+            asides(report)
+        );
+    }
+
     format!(
         "checked: {} can go into {}{}; nothing was written",
         rows(report.accepted_rows()),
@@ -175,6 +199,11 @@ pub(super) fn as_json(reports: &[Report], outcome: Result<&str, &str>) -> Value 
         "Batches": sum(|report| report.batches),
     });
 
+    if reports.iter().any(|report| report.is_by_key) {
+        result["NumberInsertedRows"] = sum(|report| report.inserted_rows).into();
+        result["NumberUpdatedRows"] = sum(|report| report.updated_rows).into();
+        result["NumberDeletedRows"] = sum(|report| report.deleted_rows).into();
+    }
     if reports.iter().any(|report| report.is_verified) {
         result["NumberMissingRows"] = sum(|report| report.missing_rows).into();
         result["NumberSurplusRows"] = sum(|report| report.surplus_rows).into();

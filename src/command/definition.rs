@@ -80,6 +80,14 @@ pub(super) fn existing(described: Described, advice: &str) -> Result<Table> {
     }
 }
 
+/// The table as this part's load goes by it.
+pub(super) fn as_seen_by(part: &Part<'_>, server: &dyn Server, table: Table) -> Result<Table> {
+    if part.intent.keyed.is_some() {
+        return server.describe_for_changes(table);
+    }
+    Ok(table)
+}
+
 /// Reads the inputs if a table or a column may have to be made for them, and changes nothing.
 pub(super) fn define(context: Context<'_>, part: &Part<'_>, advice: &str) -> Result<Definition> {
     let described = context.server.describe(&part.name)?;
@@ -88,7 +96,7 @@ pub(super) fn define(context: Context<'_>, part: &Part<'_>, advice: &str) -> Res
         return Ok(Definition::ToCreate(design));
     }
 
-    let table = existing(described, advice)?;
+    let table = as_seen_by(part, context.server, existing(described, advice)?)?;
     if context.options.add_columns {
         return with_new_columns(context, table, &part.inputs);
     }
@@ -180,6 +188,8 @@ fn takes_values_alike(made: &Column, designed: &Column) -> bool {
         is_sequence,
         zone,
         check,
+        // Only a load by key goes by this, and that is always checked again.
+        looseness: _,
     } = made;
 
     // Servers respell a type's name. Only the reading of a bit field goes by that name.

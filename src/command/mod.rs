@@ -1,8 +1,10 @@
 //! The commands. Each builds a list of [`Part`]s, and `sequence` then runs that list.
 
+mod changing;
 pub(crate) mod copy;
 pub(crate) mod definition;
 pub(crate) mod doctor;
+pub(crate) mod dry_run;
 mod order;
 pub(crate) mod reports;
 mod reset;

@@ -8,18 +8,17 @@
 //! 6. Empty the tables, children first, and write to them, parents first.
 //! 7. Check the references that had to wait, unlock, and report.
 //!
-//! `check` and `verify` write nothing, so they take no lock and end after step 3.
+//! If the server refuses rows that the options let go, the sequence starts again without them.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::io::Write;
 
 use super::definition::{self, Definition};
 use super::order::in_order;
 use super::reports::Reports;
 use super::reset::Reset;
-use super::{Context, Part, triggers};
-use crate::check::{InputSet, Landmarks};
+use super::{Context, Part, changing, triggers};
+use crate::check::{InputSet, Veto};
 use crate::load::{self, Channel, Driver, Job};
 use crate::model::error::{Error, Result};
 use crate::model::report::{Notice, Report};
@@ -59,6 +58,8 @@ enum Ending {
     Loaded,
     /// A table was made otherwise than it was designed, and nothing has been loaded.
     NeedsNewCheck,
+    /// The server has refused some rows, and the others are to be loaded without them.
+    HasNewVetoes,
 }
 
 struct Sequence<'a> {
@@ -73,6 +74,8 @@ struct Sequence<'a> {
     resets: bool,
     /// For each part, what has been done to its table's definition.
     schema_notices: Vec<Vec<Notice>>,
+    /// For each part, the rows that the server has refused.
+    vetoes: Vec<Vec<Veto>>,
 }
 
 /// Checks the inputs of every part, and then loads what the tables lack.
@@ -103,6 +106,7 @@ pub(crate) fn run(
         effects,
         resets: resets(context, work, &parts, &definitions)?,
         schema_notices: vec![Vec::new(); parts.len()],
+        vetoes: vec![Vec::new(); parts.len()],
     };
     let outcome = sequence.load(definitions, reports);
 
@@ -112,39 +116,7 @@ pub(crate) fn run(
     outcome
 }
 
-/// The checking pass alone. If `statements` is given, the INSERTs of a first load are written to it.
-pub(crate) fn check(
-    context: Context<'_>,
-    part: &Part<'_>,
-    statements: Option<&mut (dyn Write + Send)>,
-    report: &mut Report,
-) -> Result<()> {
-    let definition = define(context, part, Work::Load)?;
-    let inputs = context.input_set(part, definition.table().clone())?;
-    let landmarks = Landmarks {
-        is_trial: true,
-        ..Landmarks::default()
-    };
-    let job = Job::check(inputs, context.server, landmarks, report)?;
-
-    if matches!(definition, Definition::Existing(_)) {
-        job.rehearse()?;
-    }
-    if let Some(out) = statements {
-        job.print(out)?;
-    }
-    Ok(())
-}
-
-/// Fails unless the table holds every accepted row of the inputs.
-pub(crate) fn verify(context: Context<'_>, part: &Part<'_>, report: &mut Report) -> Result<()> {
-    let table = context.server.describe(&part.name)?.loadable()?;
-    let inputs = context.input_set(part, table)?;
-    let job = Job::check(inputs, context.server, Landmarks::default(), report)?;
-    job.verify(context.server, report)
-}
-
-fn define(context: Context<'_>, part: &Part<'_>, work: Work<'_>) -> Result<Definition> {
+pub(super) fn define(context: Context<'_>, part: &Part<'_>, work: Work<'_>) -> Result<Definition> {
     definition::check_clear(context.server, part)?;
     definition::define(context, part, work.advice())
 }
@@ -231,16 +203,30 @@ impl<'a> Sequence<'a> {
         }
 
         let mut has_started_over = false;
+        let mut committed = vec![Report::default(); self.parts.len()];
         loop {
             self.check_distinct(&definitions)?;
-            let blank = reports.all.clone();
-            if matches!(
-                self.load_under_lock(&mut definitions, reports)?,
-                Ending::Loaded
-            ) {
+            let blank = reports.clone();
+            let ending = self.load_under_lock(&mut definitions, reports);
+            for (report, earlier) in reports.all.iter_mut().zip(&committed) {
+                report.add_loaded_of(earlier);
+            }
+
+            let ending = ending?;
+            if matches!(ending, Ending::Loaded) {
                 return Ok(());
             }
-            reports.all = blank;
+
+            // A table that is cleared gets all its rows anew.
+            let tried = std::mem::replace(reports, blank).all;
+            for (index, report) in tried.into_iter().enumerate() {
+                if self.parts[index].intent.clearing.is_none() {
+                    committed[index] = report;
+                }
+            }
+            if matches!(ending, Ending::HasNewVetoes) {
+                continue;
+            }
 
             // Another command may have made a table meanwhile, with other columns. This is done only
             // once, so that the loop ends: after that, no table is left to be made or altered.
@@ -310,7 +296,11 @@ impl<'a> Sequence<'a> {
     ) -> Result<Ending> {
         let mut jobs = Vec::new();
         for (index, set) in sets.into_iter().enumerate() {
-            let landmarks = landmarks(&locked.history(&set.table().name), &load::identities(&set));
+            let history = locked.history(&set.table().name);
+            let mut landmarks = landmarks(&history, &load::identities(&set), &set.intent);
+            drop(history);
+
+            landmarks.vetoes.clone_from(&self.vetoes[index]);
             jobs.push(reports.on(index, |report| {
                 Job::check(set, self.context.server, landmarks, report)
             })?);
@@ -326,8 +316,28 @@ impl<'a> Sequence<'a> {
             return Ok(Ending::NeedsNewCheck);
         }
 
-        self.write(locked, &jobs, reports)?;
-        Ok(Ending::Loaded)
+        match self.write(locked, &jobs, reports) {
+            Ok(()) => Ok(Ending::Loaded),
+            Err(error) => self.go_on_after(error, &jobs, reports),
+        }
+    }
+
+    /// Fails with this error, unless it is a refusal of rows that the options let go.
+    fn go_on_after(
+        &mut self,
+        error: Error,
+        jobs: &[Job<'_>],
+        reports: &mut Reports,
+    ) -> Result<Ending> {
+        for (part, job) in jobs.iter().enumerate() {
+            let vetoes = job.take_new_vetoes();
+            if !vetoes.is_empty() {
+                self.vetoes[part].extend(vetoes.iter().cloned());
+                reports.on(part, |report| job.refuse_also(vetoes, report))?;
+                return Ok(Ending::HasNewVetoes);
+            }
+        }
+        Err(error)
     }
 
     /// Makes or alters a part's table, and says whether the job's check holds for the result.
@@ -346,9 +356,12 @@ impl<'a> Sequence<'a> {
 
         let made =
             definition::existing(server.describe(&self.parts[part].name)?, self.work.advice())?;
+        let made = definition::as_seen_by(&self.parts[part], server, made)?;
+
         // The reason for a refused row names the column's type as the server spells it.
-        let is_valid =
-            definition::is_as_designed(&made, definition.table()) && report.rejected_rows == 0;
+        let is_valid = definition::is_as_designed(&made, definition.table())
+            && report.rejected_rows == 0
+            && !job.is_by_key();
         if is_valid {
             job.adopt(self.context.input_set(&self.parts[part], made.clone())?)?;
         }
@@ -357,6 +370,14 @@ impl<'a> Sequence<'a> {
     }
 
     fn write(&self, locked: &dyn Locked, jobs: &[Job<'_>], reports: &mut Reports) -> Result<()> {
+        for (part, job) in jobs.iter().enumerate() {
+            reports.on(part, |report| job.check_truncating(locked, report))?;
+        }
+
+        if changing::go_together(self.parts, jobs) {
+            let turns = in_order(jobs.iter().map(Job::table), &self.effects);
+            return changing::run(locked, jobs, &turns, &self.effects, reports);
+        }
         if !self.resets {
             return self.load_each(locked, jobs, reports);
         }
@@ -381,31 +402,36 @@ impl<'a> Sequence<'a> {
     ) -> Result<()> {
         let mut drivers = Vec::new();
         let mut unchecked = Vec::new();
-        for turn in in_order(jobs.iter().map(Job::table), &self.effects) {
+        for mut turn in in_order(jobs.iter().map(Job::table), &self.effects) {
             let job = &jobs[turn.table];
-            let empties = self.parts[turn.table].intent.empties();
-            let defers_foreign_keys = turn.is_early && !empties && matches!(self.work, Work::Copy);
-            if defers_foreign_keys {
+            turn.is_early &=
+                !self.parts[turn.table].intent.empties() && matches!(self.work, Work::Copy);
+            if turn.is_early {
                 unchecked.push(job.table());
             }
 
-            let mut driver = Driver::new(
-                job,
-                Channel::new(locked, job.destination(defers_foreign_keys), None),
-            );
+            let channel = Channel::new(locked, job.destination(turn.is_early), None);
+            let mut driver = Driver::new(job, channel);
             reports.on(turn.table, |report| {
-                self.foresee(turn.table, job, &mut driver, report)
+                self.foresee(locked, turn.table, job, &mut driver, report)
             })?;
-            drivers.push((turn.table, driver));
+            drivers.push((turn, driver));
         }
 
         let mut has_written = false;
-        for &mut (part, ref mut driver) in &mut drivers {
+        for &mut (turn, ref mut driver) in &mut drivers {
+            let part = turn.table;
+
             // A trigger or a view that this account cannot see may have changed the next table too.
             if has_written {
                 driver.forget_plan();
             }
-            reports.on(part, |report| driver.run(report))?;
+
+            if jobs[part].is_by_key() {
+                changing::run_one(locked, &jobs[part], part, turn.is_early, reports)?;
+            } else {
+                reports.on(part, |report| driver.run(report))?;
+            }
             reports.done.push(part);
             has_written |=
                 reports.all[part].batches > 0 || self.parts[part].intent.clearing.is_some();
@@ -423,10 +449,11 @@ impl<'a> Sequence<'a> {
     /// Fails now if this part's load would fail before its first write.
     fn foresee(
         &self,
+        locked: &dyn Locked,
         part: usize,
         job: &Job<'_>,
         driver: &mut Driver<'_>,
-        report: &Report,
+        report: &mut Report,
     ) -> Result<()> {
         if self.parts[part].intent.clearing.is_some() {
             job.check_replacement(report)?;
@@ -434,9 +461,14 @@ impl<'a> Sequence<'a> {
         }
 
         // What a table that a trigger fills will hold is not known yet.
-        if self.parts.len() > 1 && !triggers::is_filled(&job.table().name, &self.effects) {
-            driver.plan_ahead()?;
+        if self.parts.len() == 1 || triggers::is_filled(&job.table().name, &self.effects) {
+            return Ok(());
         }
-        Ok(())
+
+        if job.is_by_key() {
+            changing::plan_ahead(locked, job, report)
+        } else {
+            driver.plan_ahead()
+        }
     }
 }

@@ -172,6 +172,7 @@ impl<'a> Reading<'a> {
             .chain(inputs.file_column())
             .collect();
         let select = Select::Rows {
+            forms: &[],
             columns: &selected,
             bounds: &not_doomed,
         };

@@ -6,7 +6,7 @@
 use bigdecimal::BigDecimal;
 
 use super::cell::Checked;
-use super::{Rules, Term};
+use super::{Cell, Rules, Term};
 use crate::mapping::Part;
 use crate::model::error::shown;
 use crate::model::record::{Field, Kind};
@@ -31,11 +31,48 @@ const TEXT_FUNCTIONS: [&str; 14] = [
     "substring",
     "substring_index",
 ];
+/// The other words of SQL with which an expression gives the same result every time.
+const REPEATABLE_WORDS: &str = "abs and as between bigint both case cast ceil ceiling char \
+    char_length coalesce conv convert crc32 date date_add date_format date_sub date_trunc datetime \
+    day decimal div double else end extract false floor for from from_unixtime greatest hex hour if \
+    ifnull in initcap int integer interval is lcase leading least like lower lpad ltrim minute mod \
+    month not null nullif numeric or pow power regexp_substr reverse round rpad rtrim second sha1 \
+    sign signed text then to_char to_date to_number to_timestamp trailing translate trim true trunc \
+    truncate ucase unsigned upper varchar when year";
+
 const OPERATORS: [char; 4] = ['+', '-', '*', '/'];
 
 /// A number with more digits than these, before or after the point, is not written out.
 const MAX_WHOLE_DIGITS: i64 = 38;
 const MAX_DECIMAL_PLACES: i64 = 400;
+
+/// Whether an expression is known to give the same result for the same fields.
+pub(super) fn is_repeatable(parts: &[Part]) -> bool {
+    parts.iter().map(sql_of).all(has_only_repeatable_words)
+}
+
+/// As [`is_repeatable`], for the cell of an expression.
+pub(crate) fn is_repeatable_cell(cell: Cell<'_>) -> bool {
+    cell.terms().all(|term| match term {
+        Term::Sql(sql) => has_only_repeatable_words(sql),
+        Term::Text(_) | Term::Bytes(_) | Term::Null => true,
+    })
+}
+
+fn has_only_repeatable_words(sql: &str) -> bool {
+    let is_repeatable = |word: &str| {
+        let mut known = TEXT_FUNCTIONS
+            .into_iter()
+            .chain(REPEATABLE_WORDS.split(' '));
+        known.any(|known| known.eq_ignore_ascii_case(word))
+    };
+
+    // A variable's `@` counts as a letter, so that its name is never a known word.
+    let words = sql.split(|c: char| !c.is_alphanumeric() && !"_@".contains(c));
+    words
+        .filter(|word| word.starts_with(|c: char| !c.is_ascii_digit()))
+        .all(is_repeatable)
+}
 
 /// A field that an expression uses.
 pub(super) struct Argument<'r> {

@@ -5,9 +5,9 @@
 
 use std::fmt::Write;
 
-use super::Nested;
 use super::float::Width;
 use super::temporal::UTC_SUFFIX;
+use super::{Cell, CellKind, Nested};
 use crate::model::schema::{Type, Zone};
 use crate::value::json::{self, Value};
 use crate::value::number::Number;
@@ -47,6 +47,74 @@ pub(crate) fn float_bits(ty: &Type, cell: &str) -> Option<u64> {
 pub(crate) fn write(ty: &Type, cell: &str, out: &mut String) -> bool {
     let exactness = write_identity(ty, cell, out);
     exactness == Exactness::Exact
+}
+
+/// Whether two cells hold the same value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Likeness {
+    Same,
+    Different,
+    /// One is not known, or the server may not give it back as it was sent.
+    Unknown,
+}
+
+/// Compares a cell that is to be sent with one that is stored.
+#[inline]
+pub(crate) fn likeness(ty: &Type, given: Cell<'_>, stored: Cell<'_>) -> Likeness {
+    if !given.is_known() || !stored.is_known() {
+        return Likeness::Unknown;
+    }
+
+    let is_null = given.kind == CellKind::Null;
+    if is_null != (stored.kind == CellKind::Null) {
+        Likeness::Different
+    } else if is_null || given.text == stored.text {
+        Likeness::Same
+    } else if is_plain(ty) {
+        Likeness::Different
+    } else {
+        likeness_of_spellings(ty, given.text, stored.text)
+    }
+}
+
+fn likeness_of_spellings(ty: &Type, given: &str, stored: &str) -> Likeness {
+    let mut given_identity = String::new();
+    let is_given_exact = write(ty, given, &mut given_identity);
+    let mut stored_identity = String::new();
+    let is_stored_exact = write(ty, stored, &mut stored_identity);
+
+    if given_identity != stored_identity {
+        return if is_given_exact {
+            Likeness::Different
+        } else {
+            Likeness::Unknown
+        };
+    }
+
+    // A document's identity has its numbers as doubles, and some servers keep more digits.
+    let is_document = matches!(ty, Type::Json { .. });
+    if (is_given_exact && is_stored_exact)
+        || (is_document && numbers_in(given) == numbers_in(stored))
+    {
+        Likeness::Same
+    } else {
+        Likeness::Unknown
+    }
+}
+
+/// The exact value of all that looks like a number in this text, in ascending order.
+fn numbers_in(json: &str) -> Vec<Vec<u8>> {
+    let mut numbers = Vec::new();
+    for word in json.split([',', ':', ' ', '[', ']', '{', '}', '\t', '\r', '\n']) {
+        if let Some(number) = Number::parse(word) {
+            let mut bytes = Vec::new();
+            number.write_sortable(&mut bytes);
+            numbers.push(bytes);
+        }
+    }
+
+    numbers.sort();
+    numbers
 }
 
 /// The order makes the least of several parts' exactness that of the whole.

@@ -5,6 +5,7 @@
 
 mod binary;
 mod cell;
+mod change;
 mod document;
 mod expression;
 mod float;
@@ -13,6 +14,7 @@ pub(crate) mod identity;
 mod nested;
 mod number;
 mod printed;
+mod rank;
 mod record;
 mod row;
 mod rules;
@@ -22,16 +24,22 @@ mod temporal;
 mod tested;
 mod text;
 
+use self::cell::{Encoder, SourceFacts};
+pub(crate) use self::change::{Change, Encoded, RecordKey, Role};
+pub(crate) use self::expression::is_repeatable_cell;
 use self::header::Expectation;
 pub(crate) use self::nested::Nested;
+pub(crate) use self::rank::Rank;
 pub(crate) use self::record::RowEncoder;
 pub(crate) use self::row::{Cell, CellKind, Cells, Term};
 use self::rules::Rules;
 pub(crate) use self::stored::{StoredEncoder, default_cell};
+pub(crate) use self::tested::stored_value;
 use crate::mapping::Mapper;
 use crate::model::error::{Error, Result, suggestion};
 use crate::model::features::Features;
 use crate::model::options::Options;
+use crate::model::record::{Field, Kind};
 use crate::model::schema::{Column, Fill, Table, fold};
 use crate::source::{Input, Names, Opener, Source};
 use crate::value::date_format::DateFormat;
@@ -99,6 +107,26 @@ impl TableEncoder {
         }
 
         open_with(&self.mapper.positions)
+    }
+
+    /// The cell for what a server has printed as the result of a column's expression. `None` unless
+    /// the column would take that as a field, and so without any change.
+    pub(crate) fn computed_cell(&self, column: usize, printed: &str) -> Option<String> {
+        let column = &self.table.columns[column];
+        let kind = if column.ty.is_text() {
+            Kind::Quoted
+        } else {
+            Kind::Exact
+        };
+        let source = SourceFacts {
+            is_typed: true,
+            ..SourceFacts::default()
+        };
+
+        let mut cell = String::new();
+        let written =
+            Encoder::new(column, &self.rules, source).write(Field::new(printed, kind), &mut cell);
+        (written == Ok(CellKind::Value)).then_some(cell)
     }
 
     /// The column that a field of this name goes to.

@@ -5,7 +5,7 @@ use std::hint::cold_path;
 use super::cell::{Encoder, SourceFacts};
 use super::expression::{self, Argument};
 use super::row::MAX_TEXT_BYTES;
-use super::{CellKind, Cells, TableEncoder, shape};
+use super::{CellKind, Cells, RecordKey, TableEncoder, shape};
 use crate::mapping::{Mapping, Origin, Part};
 use crate::model::error::Result;
 use crate::model::record::{Field, Kind, Record};
@@ -17,6 +17,14 @@ use crate::value::spelling::{Place, Reading, Spelling};
 
 /// How much of a refused value is kept for the report.
 const MAX_REJECTED_CHARS: usize = 1000;
+
+/// What a cell is where its record lacks the field.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lacking {
+    /// What the column gives a new row.
+    Filled,
+    Absent,
+}
 
 /// Encodes the records of one input.
 pub(crate) struct RowEncoder<'a> {
@@ -37,6 +45,8 @@ pub(crate) struct RowEncoder<'a> {
     pub(crate) salt: u64,
     /// How many values of accepted records were a marker such as `NA`.
     pub(crate) null_markers: u64,
+    /// Some record has given the whole key of a change.
+    pub(crate) has_given_key: bool,
     /// How many records have been seen, the current one included.
     records: u64,
 }
@@ -93,6 +103,7 @@ impl<'a> RowEncoder<'a> {
             folders,
             salt,
             null_markers: 0,
+            has_given_key: false,
             records: 0,
         })
     }
@@ -102,83 +113,79 @@ impl<'a> RowEncoder<'a> {
         self.encoders.iter().map(|encoder| &encoder.spelling)
     }
 
-    /// Fills `row` and returns true, or returns false if `--where` leaves the record out.
+    /// Fills `row` and returns true, or returns false if `--where` leaves the record out. So is a
+    /// record that gives this key, since it is a change and no row to add.
     #[inline]
     pub(crate) fn encode(
         &mut self,
         record: &Record<'_>,
+        key: Option<&RecordKey>,
         row: &mut Cells,
     ) -> Result<bool, Box<Reject>> {
-        self.records += 1;
-        let encoded = self.filter_and_fill(record, row);
+        self.counting(|encoder| {
+            encoder.bind(record)?;
 
-        // A refused record must not decide how the others are read.
-        if encoded.is_err() {
-            for encoder in &mut self.encoders {
-                encoder.spelling.forget_proofs_of(self.records);
+            let is_change = key.is_some_and(|key| encoder.lacking_part(record, key).is_none());
+            if is_change || !encoder.is_selected(record)? {
+                return Ok(false);
             }
+
+            encoder.fill(record, row, Lacking::Filled)?;
+            Ok(true)
+        })
+    }
+
+    /// Reads the next record with this function.
+    #[inline]
+    pub(super) fn counting<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, Box<Reject>>,
+    ) -> Result<T, Box<Reject>> {
+        self.records += 1;
+
+        let encoded = read(self);
+        if encoded.is_err() {
+            self.forget_record();
         }
         encoded
     }
 
-    #[inline]
-    fn filter_and_fill(
-        &mut self,
-        record: &Record<'_>,
-        row: &mut Cells,
-    ) -> Result<bool, Box<Reject>> {
-        if let Some(reason) = record.fault {
-            return Err(Reject::of_row(reason));
+    /// A refused record must not decide how the others are read.
+    pub(super) fn forget_record(&mut self) {
+        for encoder in &mut self.encoders {
+            encoder.spelling.forget_proofs_of(self.records);
         }
-        self.mapping.bind(record)?;
-
-        if let Some(filter) = &self.shared.mapper.filter
-            && !filter.selects(&mut |name| self.tested_value(record, name))?
-        {
-            return Ok(false);
-        }
-
-        self.fill(record, row)?;
-        Ok(true)
     }
 
     #[inline]
-    fn fill(&mut self, record: &Record<'_>, row: &mut Cells) -> Result<(), Box<Reject>> {
+    pub(super) fn bind(&mut self, record: &Record<'_>) -> Result<(), Box<Reject>> {
+        if let Some(reason) = record.fault {
+            return Err(Reject::of_row(reason));
+        }
+        self.mapping.bind(record)
+    }
+
+    #[inline]
+    pub(super) fn is_selected(&mut self, record: &Record<'_>) -> Result<bool, Box<Reject>> {
+        match &self.shared.mapper.filter {
+            Some(filter) => filter.selects(&mut |name| self.tested_value(record, name)),
+            None => Ok(true),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn fill(
+        &mut self,
+        record: &Record<'_>,
+        row: &mut Cells,
+        lacking: Lacking,
+    ) -> Result<(), Box<Reject>> {
         row.clear();
-        let place = self.place_of(record);
+
         let mut null_markers = 0;
-
-        for &index in &self.columns {
-            // Without the `cold_path` hints, this match costs every cell an indirect jump.
-            let field = match &self.mapping.origins[index] {
-                Origin::Field(slot) => self.mapping.field(record, *slot),
-                Origin::Constant(text, kind) => {
-                    cold_path();
-                    Field::new(text, *kind)
-                }
-                Origin::Absent => {
-                    cold_path();
-                    Field::MISSING
-                }
-                Origin::Computed(parts) => {
-                    cold_path();
-                    self.push_expression(index, parts, record, row)?;
-                    self.supplied[index] = true;
-                    continue;
-                }
-            };
-            self.supplied[index] |= field.kind != Kind::Missing;
-
-            let encoder = &mut self.encoders[index];
-            encoder.spelling.place = place;
-            let kind = encoder
-                .write(field, &mut row.text)
-                .map_err(|reason| refusal(encoder.column, field, reason))?;
-            row.end_cell(kind);
-
-            if kind != CellKind::Value && value::is_null_marker(field.text.trim()) {
-                null_markers += 1;
-            }
+        for place in 0..self.columns.len() {
+            let is_marker = self.push_cell(record, self.columns[place], row, lacking)?;
+            null_markers += u64::from(is_marker);
         }
 
         if row.text.len() > MAX_TEXT_BYTES {
@@ -188,6 +195,55 @@ impl<'a> RowEncoder<'a> {
         }
         self.null_markers += null_markers;
         Ok(())
+    }
+
+    /// Adds one column's cell to `row`, and says whether its field was a marker such as `NA`.
+    #[inline(always)]
+    pub(super) fn push_cell(
+        &mut self,
+        record: &Record<'_>,
+        index: usize,
+        row: &mut Cells,
+        lacking: Lacking,
+    ) -> Result<bool, Box<Reject>> {
+        // Without the `cold_path` hints, this match costs every cell an indirect jump.
+        let field = match &self.mapping.origins[index] {
+            Origin::Field(slot) => self.mapping.field(record, *slot),
+            Origin::Constant(text, kind) => {
+                cold_path();
+                Field::new(text, *kind)
+            }
+            Origin::Absent => {
+                cold_path();
+                Field::MISSING
+            }
+            Origin::Computed(parts) => {
+                cold_path();
+                self.push_expression(index, parts, record, row)?;
+                self.supplied[index] = true;
+                return Ok(false);
+            }
+        };
+
+        let is_missing = field.kind == Kind::Missing;
+        self.supplied[index] |= !is_missing;
+        if is_missing && lacking == Lacking::Absent {
+            row.end_cell(CellKind::Absent);
+            return Ok(false);
+        }
+
+        let place = self.place_of(record);
+        let encoder = &mut self.encoders[index];
+        encoder.spelling.place = place;
+        let kind = encoder
+            .write(field, &mut row.text)
+            .map_err(|reason| refusal(encoder.column, field, reason))?;
+
+        // A row that leaves its id to the server keeps the one that it has.
+        let keeps_id = kind == CellKind::Generated && lacking == Lacking::Absent;
+        row.end_cell(if keeps_id { CellKind::Absent } else { kind });
+
+        Ok(kind != CellKind::Value && value::is_null_marker(field.text.trim()))
     }
 
     /// The place of the record that is being encoded.

@@ -16,6 +16,8 @@ pub(crate) enum CellKind {
     Generated,
     /// The server computes the value. The text holds the expression's [`Term`]s.
     Expression,
+    /// A change does not give this column, or a stored value is not known. It is never sent.
+    Absent,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,10 +80,39 @@ impl<'a> Term<'a> {
 }
 
 impl<'a> Cell<'a> {
+    pub(crate) const ABSENT: Self = Self {
+        text: "",
+        kind: CellKind::Absent,
+    };
+    pub(crate) const NULL: Self = Self {
+        text: "",
+        kind: CellKind::Null,
+    };
+
+    pub(crate) fn value(text: &'a str) -> Self {
+        Self {
+            text,
+            kind: CellKind::Value,
+        }
+    }
+
+    /// This cell, or the other one if this is absent.
+    #[inline]
+    pub(crate) fn or(self, other: Self) -> Self {
+        if self.kind == CellKind::Absent {
+            other
+        } else {
+            self
+        }
+    }
+
     /// Whether the client knows what the server will store.
     #[inline]
     pub(crate) fn is_known(self) -> bool {
-        !matches!(self.kind, CellKind::Generated | CellKind::Expression)
+        matches!(
+            self.kind,
+            CellKind::Value | CellKind::Null | CellKind::Default
+        )
     }
 
     /// The terms of a cell whose kind is [`CellKind::Expression`].
@@ -104,12 +135,13 @@ const KIND_BITS: u32 = 3;
 const KIND_MASK: usize = (1 << KIND_BITS) - 1;
 
 /// The kinds in the order of their declaration, so that a kind's number is its index.
-const KINDS: [CellKind; 5] = [
+const KINDS: [CellKind; 6] = [
     CellKind::Value,
     CellKind::Null,
     CellKind::Default,
     CellKind::Generated,
     CellKind::Expression,
+    CellKind::Absent,
 ];
 
 /// The longest text of a row, which is half of what a mark can hold. A longer row is refused, and
@@ -152,6 +184,7 @@ impl Cells {
         self.marks.push(mark_at(self.text.len()) | kind as u32);
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, cell: Cell<'_>) {
         self.text.push_str(cell.text);
         self.end_cell(cell.kind);
@@ -165,6 +198,30 @@ impl Cells {
         let offset = mark_at(self.text.len()) - mark_at(other.text.len());
         self.marks
             .extend(other.marks.iter().map(|mark| offset + mark));
+    }
+
+    /// Writes the cells for [`Cells::unpack`]. Equal cells give equal bytes.
+    #[inline]
+    pub(crate) fn pack(&self, out: &mut Vec<u8>) {
+        out.extend(self.marks.iter().flat_map(|mark| mark.to_ne_bytes()));
+        out.extend_from_slice(self.text.as_bytes());
+    }
+
+    /// Becomes the `count` cells that were packed into these bytes.
+    #[inline]
+    pub(crate) fn unpack(&mut self, count: usize, packed: &[u8]) {
+        let (marks, text) = packed.split_at(count * size_of::<u32>());
+
+        self.clear();
+        self.marks.extend(
+            marks
+                .as_chunks()
+                .0
+                .iter()
+                .map(|mark| u32::from_ne_bytes(*mark)),
+        );
+        self.text
+            .push_str(simdutf8::basic::from_utf8(text).expect("cells are packed as UTF-8"));
     }
 
     /// Keeps the first `len` cells.

@@ -44,6 +44,26 @@ impl<'a> StoredEncoder<'a> {
         }
         Ok(())
     }
+
+    /// As `encode`, but a field that cannot be read is an absent cell.
+    #[inline]
+    pub(crate) fn encode_readable(&mut self, record: &Record<'_>, row: &mut Cells) {
+        row.clear();
+
+        for (encoder, field) in self.encoders.iter_mut().zip(record.fields()) {
+            let start = row.text.len();
+            if field.kind == Kind::Null {
+                row.end_cell(CellKind::Null);
+            } else if write_printed(encoder, field, &mut row.text).is_ok()
+                && row.text.len() <= MAX_TEXT_BYTES
+            {
+                row.end_cell(CellKind::Value);
+            } else {
+                row.text.truncate(start);
+                row.end_cell(CellKind::Absent);
+            }
+        }
+    }
 }
 
 /// A constant default as its cell, or `None` if it is not a value that the column could be given.

@@ -1,7 +1,7 @@
-//! The values that `--where` tests. A field is read by its column's type, where it has a column.
+//! The values that a condition tests. A field is read by its column's type, where it has a column.
 
 use super::record::refusal;
-use super::{RowEncoder, expression};
+use super::{Cell, CellKind, RowEncoder, expression};
 use crate::mapping::filter::Value;
 use crate::mapping::{Origin, Tested};
 use crate::model::error::shown;
@@ -11,7 +11,7 @@ use crate::model::schema::Type;
 use crate::value::number::Number;
 
 impl RowEncoder<'_> {
-    /// The value of one of the filter's names in this record. `name` is an index among those.
+    /// The value of one of the mapper's tested names in this record. `name` is an index among those.
     pub(super) fn tested_value(
         &mut self,
         record: &Record<'_>,
@@ -77,6 +77,19 @@ impl RowEncoder<'_> {
     }
 }
 
+/// The value that a condition sees in a cell of this type.
+pub(crate) fn stored_value(ty: &Type, cell: Cell<'_>) -> Result<Value, Box<Reject>> {
+    if cell.kind == CellKind::Null {
+        Ok(Value::Null)
+    } else if !cell.is_known() {
+        Ok(Value::Lacking)
+    } else if is_compared_as_text(ty) {
+        Ok(Value::Text(cell.text.to_owned()))
+    } else {
+        value_of_cell(ty, cell.text.to_owned())
+    }
+}
+
 fn is_compared_as_text(ty: &Type) -> bool {
     !ty.is_number() && !ty.is_date() && !matches!(ty, Type::Boolean | Type::Time { .. })
 }
@@ -86,7 +99,7 @@ fn value_of_cell(ty: &Type, cell: String) -> Result<Value, Box<Reject>> {
         Type::Date | Type::DateTime { .. } => match cell.parse() {
             Ok(moment) => Ok(Value::Moment(moment)),
             Err(_) => Err(Reject::of_row(format!(
-                "--where cannot compare {}",
+                "a condition cannot compare {}",
                 shown(&cell)
             ))),
         },

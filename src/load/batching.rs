@@ -4,7 +4,6 @@
 //! of them, so the receipts of either form fit a rerun in the other.
 
 use super::Job;
-use crate::intent::Op;
 use crate::model::error::Result;
 use crate::model::features::Caps;
 use crate::model::schema::Model;
@@ -108,7 +107,7 @@ impl Job<'_> {
             if let Some(group) = groups.last_mut()
                 && has_room
                 && group.len() < MAX_PARTS
-                && self.may_share(group[0].input, part.input, sharing)
+                && self.may_share(sharing)
             {
                 rows += extent.rows;
                 bytes += extent.bytes;
@@ -125,13 +124,8 @@ impl Job<'_> {
             .collect()
     }
 
-    /// An upsert lists only the columns that its input supplies, so those must be the same.
-    fn may_share(&self, input: usize, other: usize, sharing: Sharing) -> bool {
-        let surveys = &self.checked.surveys;
-        let is_wanted = sharing == Sharing::Always || surveys.len() > UNBUNDLED_INPUTS;
-        let lists_same_columns = self.inputs.intent.op != Op::Upsert
-            || surveys[input].supplied == surveys[other].supplied;
-        is_wanted && lists_same_columns
+    fn may_share(&self, sharing: Sharing) -> bool {
+        sharing == Sharing::Always || self.checked.surveys.len() > UNBUNDLED_INPUTS
     }
 
     /// In bulk, makes one part of neighbours that fit into a batch together.
@@ -159,16 +153,10 @@ impl Job<'_> {
         joined
     }
 
-    /// The columns that this input's statements list. An update must leave alone those that the
-    /// input lacks, and to a primary-key table a subset would mean such an update.
-    pub(super) fn listed_columns(&self, input: usize) -> Vec<usize> {
+    /// The columns that statements list. To a primary-key table, a subset would mean a partial update.
+    pub(super) fn listed_columns(&self) -> Vec<usize> {
         let table = self.table();
         let all = 0..table.columns.len();
-        if self.inputs.intent.op == Op::Upsert {
-            return all
-                .filter(|column| self.checked.surveys[input].supplied[*column])
-                .collect();
-        }
         if table.model == Model::Primary {
             return all
                 .filter(|column| !table.columns[*column].generated)

@@ -26,6 +26,10 @@ enum Route<'a> {
     Shared(&'a dyn Transaction),
 }
 
+pub(super) fn now_millis() -> u64 {
+    jiff::Timestamp::now().as_millisecond().unsigned_abs()
+}
+
 impl<'a> Channel<'a> {
     pub(crate) fn new(
         locked: &'a dyn Locked,
@@ -43,7 +47,23 @@ impl<'a> Channel<'a> {
         &self.to.table.name
     }
 
-    fn transaction(&self) -> Option<&dyn Transaction> {
+    pub(super) fn destination(&self) -> Destination<'a> {
+        self.to
+    }
+
+    /// A stamp that is later than every load's, whatever the clock says.
+    pub(super) fn new_stamp(&self) -> u64 {
+        now_millis().max(self.history().latest_stamp() + 1)
+    }
+
+    /// Undoes this load's own transaction, if it has one.
+    pub(super) fn roll_back(&mut self) {
+        if self.is_open() {
+            self.route = Route::Direct;
+        }
+    }
+
+    pub(super) fn transaction(&self) -> Option<&dyn Transaction> {
         match &self.route {
             Route::Direct => None,
             Route::Own(transaction) => Some(&**transaction),

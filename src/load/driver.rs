@@ -7,8 +7,9 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use super::Job;
-use super::channel::Channel;
+use super::channel::{Channel, now_millis};
 use super::write::{ClearOrder, Writer};
+use crate::check::bounds::Bounds;
 use crate::compare::Comparison;
 use crate::intent::{self, Atomicity};
 use crate::model::error::{Error, Result};
@@ -22,6 +23,7 @@ use crate::rerun::facts::{Clearing, Facts, Policy, Progress, Subject};
 use crate::rerun::plan::{Plan, Preparation, Situation};
 use crate::rerun::stop::{Cause, Stop};
 use crate::server::batch::Removal;
+use crate::server::{lock, reader};
 use crate::sql::clear::ClearedRange;
 
 /// What the server says of each batch in doubt, by label.
@@ -56,10 +58,10 @@ pub(crate) struct Driver<'a> {
     doomed: Option<ClearedRange>,
     /// The stop that comes unless every staged row turns out to be among those.
     objection: Option<Stop>,
-}
-
-fn now_millis() -> u64 {
-    jiff::Timestamp::now().as_millisecond().unsigned_abs()
+    /// The plan that has failed.
+    failed: Option<Planned>,
+    /// How many rows the table had before a `--clear` that may shrink it only so far.
+    rows_before: Option<u64>,
 }
 
 impl<'a> Driver<'a> {
@@ -71,6 +73,8 @@ impl<'a> Driver<'a> {
             foreseen: None,
             doomed: None,
             objection: None,
+            failed: None,
+            rows_before: None,
         }
     }
 
@@ -110,16 +114,32 @@ impl<'a> Driver<'a> {
 
     /// Records that the command has emptied the table, so that the load need not.
     pub(crate) fn note_emptied(&mut self) -> Result<()> {
-        let before = self.new_stamp();
+        let before = self.channel().new_stamp();
         self.channel().record(Entry::Void { before })?;
         self.progress.cleared = Some(before);
         Ok(())
     }
 
-    /// Loads whatever the table lacks.
+    /// Records that whatever was to be removed has gone.
+    pub(crate) fn skip_clearing(&mut self) {
+        if self.job.inputs.intent.clearing.is_some() {
+            self.progress.cleared = Some(self.channel().new_stamp());
+        }
+    }
+
+    /// Loads whatever the table lacks. If the server refuses rows, the job learns which those are.
     pub(crate) fn run(&mut self, report: &mut Report) -> Result<()> {
         let outcome = self.rounds(report);
         self.writer.fill_in(report, outcome.is_ok());
+        if let Err(Error::Refused { .. }) = outcome {
+            let plan = self.failed.as_ref().map(|it| (&it.plan, &it.comparison));
+            let found = self
+                .writer
+                .find_refused(plan, self.job.inputs.refusals_to_find(report));
+
+            // If the trial fails too, the refusal of the whole batch is still what matters.
+            *lock(&self.job.new_vetoes) = found.unwrap_or_default();
+        }
         outcome?;
 
         let job = self.job;
@@ -128,20 +148,13 @@ impl<'a> Driver<'a> {
             return job.verify(reader, report);
         }
 
-        // A row may have lost its place to one with another unique key, or to a sequence value.
-        let is_sequenced = job.table().model == Model::Sequenced;
-        let may_have_lost_rows = job.checked.order.has_rival_keys || is_sequenced;
-        if !may_have_lost_rows || !self.writer.tally.has_sent() {
-            return Ok(());
+        // A row may have lost to the sequence value of one that was deleted.
+        let may_have_lost_rows =
+            job.table().model == Model::Sequenced && self.writer.tally.has_sent();
+        if may_have_lost_rows && self.writer.look()?.access == Access::Readable {
+            return job.verify_keys(reader, report);
         }
-        if self.writer.look()?.access != Access::Readable {
-            return Ok(());
-        }
-        if is_sequenced {
-            job.verify_keys(reader, report)
-        } else {
-            job.verify(reader, report)
-        }
+        Ok(())
     }
 
     /// Ends a load by `--again`. This must be among a command's very last writes, since after it the
@@ -171,10 +184,18 @@ impl<'a> Driver<'a> {
                 }
             }
 
+            self.check_shrinking(&planned)?;
             self.clear_with_rows(&planned.look)?;
-            let flow =
+            let written =
                 self.writer
-                    .write(&planned.plan, &planned.comparison, planned.look.clone())?;
+                    .write(&planned.plan, &planned.comparison, planned.look.clone());
+            let flow = match written {
+                Ok(flow) => flow,
+                Err(error) => {
+                    self.failed = Some(planned);
+                    return Err(error);
+                }
+            };
             if flow == ControlFlow::Continue(()) {
                 return Ok(());
             }
@@ -188,6 +209,26 @@ impl<'a> Driver<'a> {
             }
             self.pause(&planned, &mut backoff)?;
         }
+    }
+
+    /// Fails if `--clear` and this plan would leave too few rows.
+    fn check_shrinking(&mut self, planned: &Planned) -> Result<()> {
+        let Some(before) = self.rows_before.take() else {
+            return Ok(());
+        };
+
+        let not_doomed = Bounds {
+            except: self.doomed.clone(),
+            ..Bounds::default()
+        };
+        let mut after = reader::count(self.channel().reader(), self.job.table(), &not_doomed)?;
+        for (input, step) in planned.plan.steps.iter().enumerate() {
+            after += self.job.checked.surveys[input].index.rows_in(&step.send);
+            if planned.plan.leaves_out_present {
+                after -= planned.comparison.present(input, &step.send);
+            }
+        }
+        self.job.check_shrinking(before, after)
     }
 
     /// Waits before the next round if a batch is in doubt, and fails once the time is up.
@@ -372,11 +413,6 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// A stamp that is later than every load's, whatever the clock says.
-    fn new_stamp(&self) -> u64 {
-        now_millis().max(self.channel().history().latest_stamp() + 1)
-    }
-
     fn prepare(
         &mut self,
         preparation: Preparation,
@@ -408,9 +444,12 @@ impl<'a> Driver<'a> {
             self.plan_for_empty_table(look)?;
         }
 
-        let stamp = self.new_stamp();
+        let stamp = self.channel().new_stamp();
         self.progress.cleared = Some(stamp);
         self.doomed = self.range_to_foresee(&self.channel().history(), evidence);
+        self.rows_before = self
+            .job
+            .rows_before_clearing(self.channel().reader(), self.doomed.is_some())?;
         if self.doomed.is_none() {
             self.writer
                 .clear(ClearOrder::BeforeComparing, stamp, look)?;

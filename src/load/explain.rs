@@ -111,22 +111,17 @@ impl Job<'_> {
         })
     }
 
-    fn column_names(&self, columns: &[usize]) -> String {
-        let name = |column: &usize| format!("`{}`", self.table().columns[*column].name);
-        columns.iter().map(name).collect::<Vec<_>>().join(", ")
-    }
-
     /// What the comparison could not see.
     pub(super) fn blind_spots(&self, comparison: &Comparison) -> Vec<String> {
         let mut spots = Vec::new();
         if !comparison.left_out.is_empty() {
-            let names = self.column_names(&comparison.left_out);
+            let names = self.table().column_list(&comparison.left_out);
             spots.push(format!(
                 "rows were compared without {names}, whose stored values cannot be known"
             ));
         }
         if !comparison.rounded.is_empty() {
-            let names = self.column_names(&comparison.rounded);
+            let names = self.table().column_list(&comparison.rounded);
             spots.push(format!(
                 "rows were compared on {names}, only to the digits that the server prints"
             ));

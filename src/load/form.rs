@@ -31,6 +31,15 @@ impl Forms {
         }
     }
 
+    /// The same VALUES, for other rows.
+    pub(super) fn fresh(&self) -> Self {
+        Self::new(Arc::clone(&self.values))
+    }
+
+    pub(super) fn take_offer(&self, offer: Offer) {
+        self.bulk.get_or_init(|| offer);
+    }
+
     /// Whether batches have the size of the bulk form.
     pub(super) fn is_in_bulk(&self) -> bool {
         self.bulk
@@ -69,14 +78,12 @@ impl Job<'_> {
         }
     }
 
-    fn wants_bulk(&self, parts: &[Part]) -> bool {
+    /// Whether so many rows of so many bytes are to go in bulk.
+    pub(super) fn is_worth_bulk(&self, rows: u64, bytes: u64) -> bool {
         match self.inputs.intent.form {
             Form::Values => false,
             Form::Bulk => true,
-            Form::Auto => {
-                let rows: u64 = parts.iter().map(|part| part.label.rows).sum();
-                rows >= BULK_ROWS || self.bytes(parts) > self.limit(self.inputs.features.caps).bytes
-            }
+            Form::Auto => rows >= BULK_ROWS || bytes > self.limit(self.inputs.features.caps).bytes,
         }
     }
 
@@ -85,24 +92,25 @@ impl Job<'_> {
         let Some(first) = parts.first() else {
             return Ok(());
         };
-        if self.forms.bulk.get().is_some() || !self.wants_bulk(parts) {
+        let rows = parts.iter().map(|part| part.label.rows).sum();
+        if self.forms.bulk.get().is_some() || !self.is_worth_bulk(rows, self.bytes(parts)) {
             return Ok(());
         }
 
         let limit = self.limit(self.inputs.features.bulk_caps);
         let cargo = Cargo {
-            columns: &self.listed_columns(first.input),
+            columns: &self.listed_columns(),
             values: &self.checked.values,
             sample: &|| self.first_rows(first.input, first.label.range.start, limit),
         };
         let offer = self.server.form(self.destination(false), Some(&cargo))?;
-        self.forms.bulk.get_or_init(|| offer);
+        self.forms.take_offer(offer);
         Ok(())
     }
 
     /// At least one row from this position on, and no more than the limit allows.
     pub(super) fn first_rows(&self, input: usize, from: u64, limit: BatchLimit) -> Result<Rows> {
-        let columns = self.listed_columns(input);
+        let columns = self.listed_columns();
         let mut rows = Rows {
             op: self.inputs.intent.op,
             columns: columns.clone(),

@@ -9,7 +9,8 @@ use super::batching::{BatchLimit, Part, Sharing};
 use super::channel::Channel;
 use super::form::Forms;
 use super::identity::identities;
-use crate::check::{Checked, InputSet, Landmarks};
+use crate::changes::{Collector, Records};
+use crate::check::{Checked, InputSet, Landmarks, Veto};
 use crate::compare::{Comparer, Comparison, Question};
 use crate::encode::Cells;
 use crate::model::error::{Error, Result};
@@ -31,6 +32,11 @@ pub(crate) struct Job<'a> {
     pub(super) server: &'a dyn Server,
     pub(super) identities: Vec<Identity>,
     pub(super) checked: Checked,
+    /// The records that are changes by key.
+    pub(super) records: Records,
+    landmarks: Landmarks,
+    /// The rows to add that the server has turned out to refuse.
+    pub(super) new_vetoes: Mutex<Vec<Veto>>,
     pub(super) forms: Forms,
     /// A rule of the server has refused a read, so the table cannot be compared.
     is_blocked: AtomicBool,
@@ -84,16 +90,38 @@ impl<'a> Job<'a> {
 
         let values = server.form(destination(&inputs, false), None)?.writer;
         let measure = |columns: &[usize], row: &Cells| row_bytes(&inputs, &*values, columns, row);
-        let checked = inputs.check(landmarks, &measure, report)?;
+        let mut collector = Collector::new(&inputs, server);
+        let checked = inputs.check(landmarks.clone(), &measure, &mut collector, report)?;
+        let records = collector.finish()?;
 
         Ok(Self {
             identities: identities(&inputs),
             inputs,
             server,
             checked,
+            records,
+            landmarks,
+            new_vetoes: Mutex::default(),
             forms: Forms::new(values),
             is_blocked: AtomicBool::new(false),
         })
+    }
+
+    /// Has the report and the rejects files tell of these records too, and fails if they are too many.
+    pub(crate) fn refuse_also(&self, vetoes: Vec<Veto>, report: &mut Report) -> Result<()> {
+        let mut landmarks = self.landmarks.clone();
+        landmarks.vetoes.extend(vetoes);
+
+        let values = self.forms.fresh().writer();
+        let measure =
+            |columns: &[usize], row: &Cells| row_bytes(&self.inputs, &*values, columns, row);
+        self.inputs.refuse_also(landmarks, &measure, report)
+    }
+
+    /// The rows that the server has refused in a load that has failed. It can go on without them,
+    /// once its inputs have been checked again.
+    pub(crate) fn take_new_vetoes(&self) -> Vec<Veto> {
+        std::mem::take(&mut lock(&self.new_vetoes))
     }
 
     /// Takes the table that was made in place of its design, against which the inputs were checked.
@@ -201,7 +229,7 @@ impl<'a> Job<'a> {
     pub(crate) fn check_replacement(&self, report: &Report) -> Result<()> {
         let table = &self.table().name;
         let surveyed = self.inputs.inputs.iter().zip(&self.checked.surveys);
-        let without_rows = surveyed.filter(|(_, survey)| survey.index.rows() == 0);
+        let without_rows = surveyed.filter(|(_, survey)| !survey.has_records());
         let without_rows = without_rows.map(|(input, _)| input);
         source::refuse_void(without_rows, self.inputs.options, &table.to_string())?;
 

@@ -5,7 +5,7 @@ use super::channel::Channel;
 use crate::model::error::Result;
 use crate::model::options::Rerun;
 use crate::receipts::evidence::Look;
-use crate::receipts::history::{Entry, Note, Partitions};
+use crate::receipts::history::{Entry, History, Note, Partitions};
 use crate::receipts::label::Label;
 use crate::rerun::plan::Step;
 
@@ -30,12 +30,44 @@ impl Recorder<'_> {
             self.record_begin(loads, look)?;
         }
 
+        for (input, step) in steps.iter().enumerate() {
+            self.record_refused(input, step)?;
+        }
+
         // A run that was cut short after its last batch still needs its end on record.
         let needs_end = steps.is_empty() || !self.channel.history().has_ended;
         if notes.is_empty() && look.partitions.is_some() && needs_end {
             self.record_begin(&[], look)?;
         }
         Ok(())
+    }
+
+    /// A rerun would otherwise find those rows missing, and stop.
+    fn record_refused(&self, input: usize, step: &Step) -> Result<()> {
+        let mut records = self.job.checked.surveys[input].refused.clone();
+        if let Some((_, known)) = self.channel.history().refused.get(&step.load) {
+            records.retain(|record| !known.contains(record));
+        }
+
+        let label = self.job.part(input, step.load, 0..0).label;
+        for entry in History::entries_of_refused(&label, &records) {
+            self.channel.record(entry)?;
+        }
+        Ok(())
+    }
+
+    /// Records loads whose rows are all in the table already.
+    pub(super) fn record_whole(
+        &self,
+        notes: &[Note],
+        receipts: &[Label],
+        look: &Look,
+    ) -> Result<()> {
+        for loads in notes.chunks(LOADS_PER_ENTRY) {
+            self.record_begin(loads, look)?;
+        }
+        self.record_unsent(receipts)?;
+        self.end(&[], look.clone())
     }
 
     /// Whether this run will end the step's load by `--again`. Another run must leave such a load

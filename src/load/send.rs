@@ -128,7 +128,7 @@ impl Filler<'_> {
         let job = self.job;
         let input = slots[0].input;
         let survey = &job.checked.surveys[input];
-        let columns = job.listed_columns(input);
+        let columns = job.listed_columns();
 
         let mut current: Option<FilledBatch> = None;
         let mut taken = 0;

@@ -3,20 +3,24 @@
 use super::formula::Formula;
 use super::keys::{BadKeys, KeyIndex};
 use super::slots::Slots;
-use super::{Mapper, Origin, Tested, refuse_delete_flag};
+use super::{Mapper, Origin, Tested, marks};
 use crate::model::error::shown;
 use crate::model::record::{Field, Kind, Record};
 use crate::model::report::Reject;
 use crate::model::schema::{Table, fold};
-use crate::source::{Input, Layout};
+use crate::source::{Input, Layout, Names};
 
 pub(crate) struct Mapping<'a> {
     mapper: &'a Mapper,
     table: &'a Table,
     /// One for each column of the table.
     pub(crate) origins: Vec<Origin>,
-    /// One for each name in the filter.
+    /// One for each of the mapper's tested names.
     pub(crate) tested: Vec<Tested>,
+    /// Why no record can be a new row, if a required column has no origin.
+    pub(crate) unfilled: Option<String>,
+    /// A field of the header that may mark deletes.
+    mark: Option<String>,
     slots: Slots<'a>,
     /// Slots under an empty header cell, which must stay empty.
     unnamed: Vec<usize>,
@@ -34,20 +38,30 @@ impl Mapper {
         let slots = self.slots(input, layout, table)?;
         let origins = self.origins(&slots, table)?;
         let tested = self
-            .filter_names()
+            .tested
+            .all
+            .iter()
             .map(|name| self.tested(name, &slots, table))
             .collect::<Result<_, _>>()?;
         let unnamed = (0..slots.width)
             .filter(|slot| slots.names[*slot].as_deref() == Some(""))
             .collect();
 
+        let header = match &layout.names {
+            Names::Header(names) | Names::Own(names) => names.as_slice(),
+            Names::Keys | Names::Positions => &[],
+        };
+        let mark = header.iter().find(|name| self.is_ignored_mark(name, table));
+
         Ok(Mapping {
+            unfilled: self.check_required_columns(&origins, table).err(),
+            mark: mark.cloned(),
             mapper: self,
             table,
             origins,
             tested,
             unnamed,
-            keys: KeyIndex::new(&slots.names, &self.finder),
+            keys: KeyIndex::new(&slots.names, self),
             slots,
         })
     }
@@ -76,11 +90,37 @@ impl<'a> Mapping<'a> {
         Ok(())
     }
 
+    /// Fails if the record has none of the fields of `--delete-when`, and has another that may mark
+    /// it as a delete. One of the names is then likely to be misspelt.
+    #[inline]
+    pub(crate) fn check_marks(&self, record: &Record<'_>) -> Result<(), Box<Reject>> {
+        let is_given = |tested: &Tested| match tested.origin {
+            Origin::Field(slot) => self.field(record, slot).kind != Kind::Missing,
+            Origin::Absent => false,
+            Origin::Constant(..) | Origin::Computed(_) => true,
+        };
+        let tested = &self.tested[self.mapper.tested.of_deletes.clone()];
+        if !self.mapper.ignore_unknown || tested.is_empty() || tested.iter().any(is_given) {
+            return Ok(());
+        }
+
+        let mut mark = self.mark.as_deref();
+        if record.keyed {
+            let mut keys = record.fields().step_by(2).map(|key| key.text);
+            mark = keys.find(|key| self.mapper.is_ignored_mark(key, self.table));
+        }
+
+        match mark {
+            Some(name) => Err(Reject::of_row(marks::unheeded(name))),
+            None => Ok(()),
+        }
+    }
+
     fn reject_keys(&self, bad: BadKeys<'_>) -> Box<Reject> {
         Reject::of_row(match bad {
             BadKeys::Unknown(key) => {
                 let name = fold(key);
-                match refuse_delete_flag(&name, self.table) {
+                match self.mapper.refuse_delete_flag(&name, self.table) {
                     Err(reason) => reason,
                     Ok(()) => self.mapper.unknown_field(&name, self.table),
                 }

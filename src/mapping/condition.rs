@@ -30,7 +30,12 @@ const COMPARISONS: [(&str, &[Ordering]); 8] = [
 ];
 
 /// The client evaluates the condition, but its quotes follow the rules of the table's server.
-pub(super) fn parse(text: &str, table: &Table, syntax: Syntax) -> Result<Filter> {
+pub(super) fn parse(
+    option: &'static str,
+    text: &str,
+    table: &Table,
+    syntax: Syntax,
+) -> Result<Filter> {
     let tokens = lexer::tokens(text, syntax);
     let mut parser = Parser {
         table,
@@ -44,12 +49,13 @@ pub(super) fn parse(text: &str, table: &Table, syntax: Syntax) -> Result<Filter>
         && parser.peek().is_none()
     {
         return Ok(Filter {
+            option,
             names: parser.names,
             test: term.into_test(),
         });
     }
     Err(Error::usage(format!(
-        "--where cannot evaluate {}; it takes fields, literals, comparisons, AND, OR, NOT, IN, BETWEEN, LIKE and IS NULL",
+        "{option} cannot evaluate {}; it takes fields, literals, comparisons, AND, OR, NOT, IN, BETWEEN, LIKE and IS NULL",
         lexer::join(parser.from_predicate).trim()
     )))
 }

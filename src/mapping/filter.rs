@@ -1,4 +1,4 @@
-//! The `--where` condition, with SQL's three-valued logic.
+//! A condition such as that of `--where`, with SQL's three-valued logic.
 
 use std::cmp::Ordering;
 
@@ -17,6 +17,8 @@ use crate::value::{self, date};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Value {
     Null,
+    /// Nothing is known of it, not even whether it is NULL.
+    Lacking,
     Text(String),
     /// The plain text of a number.
     Number(String),
@@ -45,6 +47,8 @@ pub(super) enum Test {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Filter {
+    /// The option that has it, for messages.
+    pub(super) option: &'static str,
     /// The folded names that the condition reads.
     pub(crate) names: Vec<String>,
     pub(super) test: Test,
@@ -54,12 +58,53 @@ pub(crate) struct Filter {
 pub(crate) type Lookup<'a> = dyn FnMut(usize) -> Result<Value, Box<Reject>> + 'a;
 
 impl Filter {
-    pub(crate) fn parse(text: &str, table: &Table, syntax: Syntax) -> Result<Self> {
-        super::condition::parse(text, table, syntax)
+    pub(crate) fn parse(
+        option: &'static str,
+        text: &str,
+        table: &Table,
+        syntax: Syntax,
+    ) -> Result<Self> {
+        super::condition::parse(option, text, table, syntax)
     }
 
+    /// Whether the condition is true.
     pub(crate) fn selects(&self, lookup: &mut Lookup<'_>) -> Result<bool, Box<Reject>> {
-        Ok(self.test.run(lookup)? == Some(true))
+        Ok(self.test.run(self.option, lookup)? == Some(true))
+    }
+
+    /// Whether the condition is true or unknown.
+    pub(crate) fn may_select(&self, lookup: &mut Lookup<'_>) -> Result<bool, Box<Reject>> {
+        Ok(self.test.run(self.option, lookup)? != Some(false))
+    }
+
+    /// The name's index and its possible values, for each name that the condition holds to a list.
+    pub(crate) fn listed_values(&self) -> Vec<(usize, Vec<&Value>)> {
+        let conjuncts = match &self.test {
+            Test::All(tests) => tests.as_slice(),
+            other => std::slice::from_ref(other),
+        };
+
+        let mut listed = Vec::new();
+        for conjunct in conjuncts {
+            let choices = match conjunct {
+                Test::Any(tests) => tests.as_slice(),
+                other => std::slice::from_ref(other),
+            };
+            let equalities: Option<Vec<_>> = choices.iter().map(Test::as_equality).collect();
+
+            if let Some(equalities) = equalities
+                && let Some(&(name, _)) = equalities.first()
+                && equalities
+                    .iter()
+                    .all(|(other, _)| self.names[*other] == self.names[name])
+            {
+                listed.push((
+                    name,
+                    equalities.into_iter().map(|(_, value)| value).collect(),
+                ));
+            }
+        }
+        listed
     }
 }
 
@@ -73,17 +118,33 @@ impl Operand {
 }
 
 impl Test {
+    /// The name's index and the literal, if the test is `name = literal`.
+    fn as_equality(&self) -> Option<(usize, &Value)> {
+        match self {
+            Self::Compare(Operand::Field(name), [Ordering::Equal], Operand::Literal(value)) => {
+                Some((*name, value))
+            }
+            _ => None,
+        }
+    }
+
     /// Whether the test holds. `None` is SQL's unknown.
-    fn run(&self, lookup: &mut Lookup<'_>) -> Result<Option<bool>, Box<Reject>> {
+    fn run(&self, option: &str, lookup: &mut Lookup<'_>) -> Result<Option<bool>, Box<Reject>> {
         Ok(match self {
-            Self::All(tests) => any_gives(false, tests, lookup)?.map(|has_false| !has_false),
-            Self::Any(tests) => any_gives(true, tests, lookup)?,
-            Self::Not(test) => test.run(lookup)?.map(|truth| !truth),
+            Self::All(tests) => {
+                any_gives(false, tests, option, lookup)?.map(|has_false| !has_false)
+            }
+            Self::Any(tests) => any_gives(true, tests, option, lookup)?,
+            Self::Not(test) => test.run(option, lookup)?.map(|truth| !truth),
             Self::Compare(left, orders, right) => {
-                let order = order(&left.value(lookup)?, &right.value(lookup)?)?;
+                let order = order(&left.value(lookup)?, &right.value(lookup)?)
+                    .map_err(|reason| Reject::of_row(format!("{option} {reason}")))?;
                 order.map(|order| orders.contains(&order))
             }
-            Self::IsNull(operand) => Some(operand.value(lookup)? == Value::Null),
+            Self::IsNull(operand) => match operand.value(lookup)? {
+                Value::Lacking => None,
+                value => Some(value == Value::Null),
+            },
             Self::Like(operand, pattern) => is_like(&operand.value(lookup)?, pattern),
         })
     }
@@ -94,11 +155,12 @@ impl Test {
 fn any_gives(
     truth: bool,
     tests: &[Test],
+    option: &str,
     lookup: &mut Lookup<'_>,
 ) -> Result<Option<bool>, Box<Reject>> {
     let mut has_unknown = false;
     for test in tests {
-        let result = test.run(lookup)?;
+        let result = test.run(option, lookup)?;
         if result == Some(truth) {
             return Ok(Some(true));
         }
@@ -110,7 +172,7 @@ fn any_gives(
 #[inline]
 fn is_like(value: &Value, pattern: &[Glob]) -> Option<bool> {
     match value {
-        Value::Null => None,
+        Value::Null | Value::Lacking => None,
         Value::Text(text) | Value::Number(text) | Value::Span(text) => Some(like(text, pattern)),
         Value::Moment(moment) => {
             if like(&moment.strftime("%F %T%.f").to_string(), pattern) {
@@ -126,9 +188,9 @@ fn is_like(value: &Value, pattern: &[Glob]) -> Option<bool> {
 
 /// Text takes the type of what it is compared with; where it cannot, the row is refused.
 /// Empty text is then NULL, as it would be in a column of that type.
-fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Box<Reject>> {
+fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, String> {
     Ok(match (left, right) {
-        (Value::Null, _) | (_, Value::Null) => None,
+        (Value::Null | Value::Lacking, _) | (_, Value::Null | Value::Lacking) => None,
         (Value::Text(left), Value::Text(right)) => Some(left.cmp(right)),
         (Value::Text(text), _) | (_, Value::Text(text)) if text.is_empty() => None,
         (Value::Text(left) | Value::Number(left), Value::Text(right) | Value::Number(right)) => {
@@ -139,13 +201,13 @@ fn order(left: &Value, right: &Value) -> Result<Option<Ordering>, Box<Reject>> {
     })
 }
 
-fn incomparable(text: &str, other: &str) -> Box<Reject> {
-    Reject::of_row(format!("--where compares {} with {other}", shown(text)))
+fn incomparable(text: &str, other: &str) -> String {
+    format!("compares {} with {other}", shown(text))
 }
 
 /// A boolean counts as 1 or 0.
 #[inline]
-fn as_number(text: &str) -> Result<Number<'_>, Box<Reject>> {
+fn as_number(text: &str) -> Result<Number<'_>, String> {
     let from_boolean = || {
         let truth = value::boolean(text.trim())?;
         Number::parse(if truth { "1" } else { "0" })
@@ -155,7 +217,7 @@ fn as_number(text: &str) -> Result<Number<'_>, Box<Reject>> {
 }
 
 #[inline]
-fn as_span(value: &Value) -> Result<SignedDuration, Box<Reject>> {
+fn as_span(value: &Value) -> Result<SignedDuration, String> {
     let (Value::Text(text) | Value::Number(text) | Value::Span(text)) = value else {
         return Err(incomparable("a date", "a time"));
     };
@@ -164,11 +226,11 @@ fn as_span(value: &Value) -> Result<SignedDuration, Box<Reject>> {
 
 /// Text is taken only if it has no offset, and can be read without a guess about its spelling.
 #[inline]
-fn as_moment(value: &Value) -> Result<DateTime, Box<Reject>> {
+fn as_moment(value: &Value) -> Result<DateTime, String> {
     let text = match value {
         Value::Text(text) | Value::Number(text) | Value::Span(text) => text,
         Value::Moment(moment) => return Ok(*moment),
-        Value::Null => return Err(incomparable("NULL", "a date")),
+        Value::Null | Value::Lacking => return Err(incomparable("NULL", "a date")),
     };
 
     let mut spelling = Spelling::default();

@@ -1,7 +1,7 @@
 //! The slots of an input that names its fields once, in a header or in its format's own schema.
 
 use super::slots::{Alias, Slots};
-use super::{Mapper, refuse_delete_flag, repeated};
+use super::{Mapper, repeated};
 use crate::model::error::shown;
 use crate::model::schema::{Table, fold};
 use crate::source::{Layout, Names};
@@ -15,7 +15,7 @@ impl Mapper {
         table: &Table,
     ) -> Result<Slots<'a>, String> {
         for name in written {
-            refuse_delete_flag(&fold(name), table)?;
+            self.refuse_delete_flag(&fold(name), table)?;
         }
         if !self.list.names_fields() {
             return self.slots_by_name(written, table);
@@ -116,7 +116,7 @@ impl Mapper {
         if !self.list.names_fields() {
             return self.uses(name, table);
         }
-        let mut known = self.positions.iter().chain(self.filter_names());
+        let mut known = self.positions.iter().chain(self.tested_names());
         known.any(|known| known == name)
     }
 }

@@ -5,8 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::is_delete_flag;
-use super::naming::Finder;
+use super::Mapper;
 use crate::model::record::Record;
 use crate::model::schema::fold;
 
@@ -31,7 +30,7 @@ struct Key {
 pub(super) struct KeyIndex<'a> {
     /// The slot of each folded name.
     slots: HashMap<String, usize>,
-    finder: &'a Finder,
+    mapper: &'a Mapper,
     /// The key last seen at each position. Records mostly repeat their order, which saves a lookup.
     recent: Vec<Key>,
     /// For each slot, the field that holds its value in the record that was last bound.
@@ -51,7 +50,7 @@ fn value_field(position: usize) -> usize {
 }
 
 impl<'a> KeyIndex<'a> {
-    pub(super) fn new(slot_names: &[Option<String>], finder: &'a Finder) -> Self {
+    pub(super) fn new(slot_names: &[Option<String>], mapper: &'a Mapper) -> Self {
         let slots = slot_names
             .iter()
             .enumerate()
@@ -60,7 +59,7 @@ impl<'a> KeyIndex<'a> {
 
         Self {
             slots,
-            finder,
+            mapper,
             recent: Vec::new(),
             fields: vec![None; slot_names.len()],
             aliased: BTreeMap::new(),
@@ -121,11 +120,11 @@ impl<'a> KeyIndex<'a> {
     fn look_up<'r>(&self, text: &'r str) -> Result<Key, BadKeys<'r>> {
         let folded = fold(text);
         let own = self.slots.get(&folded).copied();
-        if own.is_none() && is_delete_flag(&folded) {
+        if own.is_none() && self.mapper.is_unheeded_flag(&folded) {
             return Err(BadKeys::Unknown(text));
         }
 
-        let column = self.finder.find(text).map_err(BadKeys::Ambiguous)?;
+        let column = self.mapper.finder.find(text).map_err(BadKeys::Ambiguous)?;
         let alias = column.and_then(|name| self.slots.get(&name).copied());
         Ok(Key {
             text: text.to_owned(),

@@ -12,9 +12,11 @@ mod formula;
 mod header;
 mod keys;
 mod like;
+mod marks;
 pub(crate) mod naming;
 mod origins;
 mod slots;
+mod tested;
 
 use std::collections::HashSet;
 
@@ -24,6 +26,8 @@ use self::filter::Filter;
 use self::formula::Formula;
 use self::naming::Finder;
 pub(crate) use self::origins::{Origin, Part, Tested};
+pub(crate) use self::tested::Purpose;
+use self::tested::TestedNames;
 use crate::model::error::{Error, Result, shown, suggestion};
 use crate::model::options::Options;
 use crate::model::schema::{Table, Type, fold};
@@ -36,6 +40,12 @@ pub(crate) struct Mapper {
     /// spells the formulas in this way on every server.
     list_in_labels: Option<ColumnList>,
     pub(crate) filter: Option<Filter>,
+    pub(crate) delete_when: Option<Filter>,
+    pub(crate) tested: TestedNames,
+    /// Records are changes by key, so only a new key needs the required columns.
+    is_by_key: bool,
+    /// Every change gives each column that has an origin, also where its record lacks the field.
+    pub(crate) fixed_columns: bool,
     ignore_unknown: bool,
     /// The column that holds each row's file, which no field may fill.
     pub(crate) file_column: Option<usize>,
@@ -57,11 +67,13 @@ impl Mapper {
         };
 
         let positions = positions(&list, table, file_name.as_deref());
-        check_names(&list, &positions, table)?;
-        let filter = match &options.filter {
-            Some(text) => Some(Filter::parse(text, table, syntax)?),
-            None => None,
+        let condition = |option, text: &Option<String>| {
+            let parse = |text| Filter::parse(option, text, table, syntax);
+            text.as_deref().map(parse).transpose()
         };
+        let filter = condition("--where", &options.filter)?;
+        let delete_when = condition("--delete-when", &options.delete_when)?;
+        let tested = TestedNames::new(filter.as_ref(), delete_when.as_ref(), options, table)?;
 
         let finder = if options.exact_names {
             Finder::default()
@@ -72,15 +84,44 @@ impl Mapper {
             Finder::new(writable.map(|column| &column.folded_name))
         };
 
-        Ok(Self {
+        let mapper = Self {
             list,
             list_in_labels,
             filter,
+            delete_when,
+            tested,
+            is_by_key: options.is_by_key(),
+            fixed_columns: options.fixed_columns,
             ignore_unknown: options.ignore_unknown,
             file_column,
             positions,
             finder,
-        })
+        };
+        mapper.check_names(table)?;
+        Ok(mapper)
+    }
+
+    /// Fails if the list names something twice, names a delete flag, or computes what cannot be written.
+    fn check_names(&self, table: &Table) -> Result<()> {
+        let Self {
+            list, positions, ..
+        } = self;
+        if let Some(name) = repeated(positions).or(repeated(list.computed_columns())) {
+            return Err(Error::usage(format!("--columns names `{name}` twice")));
+        }
+
+        let named = positions.iter().chain(list.computed_columns());
+        for name in named.map(String::as_str).chain(list.fields()) {
+            self.refuse_delete_flag(name, table).map_err(Error::usage)?;
+        }
+
+        for name in list.computed_columns() {
+            if writable_column(name, table).is_none() {
+                let what = unwritable_column(name, table);
+                return Err(Error::usage(format!("--columns computes {what}")));
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn has_expressions(&self) -> bool {
@@ -93,8 +134,8 @@ impl Mapper {
         self.list.renames().any(|rename| rename.column == column)
     }
 
-    fn filter_names(&self) -> impl Iterator<Item = &String> {
-        self.filter.iter().flat_map(|filter| &filter.names)
+    fn tested_names(&self) -> impl Iterator<Item = &String> {
+        self.tested.all.iter().map(|name| &name.folded)
     }
 
     /// Whether a field of this folded name has a use.
@@ -104,13 +145,17 @@ impl Mapper {
             || self.reads(name)
     }
 
-    /// Whether a formula or the filter reads a field of this folded name.
+    /// Whether a formula or a condition reads a field of this folded name.
     pub(crate) fn reads(&self, name: &str) -> bool {
-        self.filter_names().any(|known| known == name) || self.list.reads(name)
+        self.tested_names().any(|known| known == name) || self.list.reads(name)
     }
 
     /// The message for a field that has no use.
     fn unknown_field(&self, name: &str, table: &Table) -> String {
+        if self.is_by_key && self.delete_when.is_none() && marks::looks_like_mark(name) {
+            return marks::unheeded(name);
+        }
+
         let what = if self.list.names_fields() {
             format!("{}, which is not in --columns", shown(name))
         } else {
@@ -143,46 +188,12 @@ fn positions(list: &ColumnList, table: &Table, file_column: Option<&str>) -> Vec
         .collect()
 }
 
-/// Fails if the list names something twice, names a delete flag, or computes what cannot be written.
-fn check_names(list: &ColumnList, positions: &[String], table: &Table) -> Result<()> {
-    if let Some(name) = repeated(positions).or(repeated(list.computed_columns())) {
-        return Err(Error::usage(format!("--columns names `{name}` twice")));
-    }
-
-    let named = positions.iter().chain(list.computed_columns());
-    for name in named.map(String::as_str).chain(list.fields()) {
-        refuse_delete_flag(name, table).map_err(Error::usage)?;
-    }
-
-    for name in list.computed_columns() {
-        if writable_column(name, table).is_none() {
-            let what = unwritable_column(name, table);
-            return Err(Error::usage(format!("--columns computes {what}")));
-        }
-    }
-    Ok(())
-}
-
 /// The first name that comes a second time. Empty names do not count.
 fn repeated<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
     let mut seen = HashSet::new();
     names
         .into_iter()
         .find(|name| !name.is_empty() && !seen.insert(*name))
-}
-
-/// Stream Load deletes the rows that have a delete flag set. INSERT would store them as live.
-fn refuse_delete_flag(folded_name: &str, table: &Table) -> Result<(), String> {
-    if is_delete_flag(folded_name) && table.column_named(folded_name).is_none() {
-        return Err(format!(
-            "the field `{folded_name}` marks rows to delete, which rowferry cannot do; delete those rows with SQL, and take them and the field out of the input"
-        ));
-    }
-    Ok(())
-}
-
-fn is_delete_flag(folded_name: &str) -> bool {
-    matches!(folded_name, "__op" | "__doris_delete_sign__")
 }
 
 fn file_column(name: &str, table: &Table) -> Result<usize> {

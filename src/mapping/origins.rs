@@ -5,6 +5,7 @@ use super::arithmetic::Arithmetic;
 use super::columns::Rename;
 use super::formula::{Formula, Piece};
 use super::slots::Slots;
+use super::tested::{Purpose, TestedName};
 use crate::model::error::shown;
 use crate::model::record::Kind;
 use crate::model::schema::{Fill, Table, Type};
@@ -87,7 +88,9 @@ impl Mapper {
         }
 
         self.check_file_column(&origins, table)?;
-        self.check_required_columns(&origins, table)?;
+        if !self.is_by_key {
+            self.check_required_columns(&origins, table)?;
+        }
         if origins.iter().all(Origin::is_absent) {
             return Err(format!("no field goes to a column of {}", table.name));
         }
@@ -126,7 +129,11 @@ impl Mapper {
         Ok(())
     }
 
-    fn check_required_columns(&self, origins: &[Origin], table: &Table) -> Result<(), String> {
+    pub(super) fn check_required_columns(
+        &self,
+        origins: &[Origin],
+        table: &Table,
+    ) -> Result<(), String> {
         for (index, column) in table.columns.iter().enumerate() {
             let needs_value = column.fill == Fill::Required && !column.generated;
             let gets_value = !origins[index].is_absent() || self.file_column == Some(index);
@@ -147,13 +154,17 @@ impl Mapper {
         Ok(())
     }
 
-    /// Where this name of the filter gets its value.
+    /// Where this name of a condition or of the order gets its value.
     pub(super) fn tested(
         &self,
-        name: &str,
+        tested: &TestedName,
         slots: &Slots<'_>,
         table: &Table,
     ) -> Result<Tested, String> {
+        let name = tested.folded.as_str();
+        let option = tested.purpose.option();
+        let may_be_absent = matches!(tested.purpose, Purpose::DeleteWhen | Purpose::Sequence);
+
         // A field of exactly this name comes before a column that is spelt like it.
         let name = match self.finder.find(name) {
             Ok(Some(column)) if slots.find(name).is_none() => column,
@@ -163,18 +174,24 @@ impl Mapper {
         let origin = self.origin(&name, slots);
 
         let arithmetic = match &origin {
-            Origin::Absent => {
+            Origin::Absent if !may_be_absent => {
                 return Err(format!(
-                    "--where names {}, which is not a field{}",
+                    "{option} names {}, which is not a field{}",
                     shown(&name),
                     slots.suggestion(&name)
                 ));
             }
             Origin::Computed(parts) => {
                 let ty = column.map(|index| &table.columns[index].ty);
-                Some(exact_arithmetic(&name, ty, parts)?)
+                let arithmetic = exact_arithmetic(ty, parts);
+                if arithmetic.is_none() && tested.purpose != Purpose::Sequence {
+                    return Err(format!(
+                        "{option} names `{name}`, which only the server can compute: it is not an integer or decimal column made with +, - and *; test the fields that it comes from"
+                    ));
+                }
+                arithmetic
             }
-            Origin::Field(_) | Origin::Constant(..) => None,
+            Origin::Absent | Origin::Field(_) | Origin::Constant(..) => None,
         };
 
         Ok(Tested {
@@ -186,12 +203,7 @@ impl Mapper {
 }
 
 /// The client can test a computed column only if it gets exactly the value that the server will.
-fn exact_arithmetic(name: &str, ty: Option<&Type>, parts: &[Part]) -> Result<Arithmetic, String> {
+fn exact_arithmetic(ty: Option<&Type>, parts: &[Part]) -> Option<Arithmetic> {
     let is_exact = matches!(ty, Some(Type::Integer { .. } | Type::Decimal(_)));
-    match Arithmetic::parse(parts) {
-        Some(arithmetic) if is_exact => Ok(arithmetic),
-        _ => Err(format!(
-            "--where names `{name}`, which only the server can compute: it is not an integer or decimal column made with +, - and *; test the fields that it comes from"
-        )),
-    }
+    Arithmetic::parse(parts).filter(|_| is_exact)
 }

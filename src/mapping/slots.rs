@@ -145,7 +145,7 @@ impl Mapper {
         }
 
         let has_no_formula = |name: &&String| self.list.formula_of(name).is_none();
-        keys.extend(self.filter_names().filter(has_no_formula).cloned());
+        keys.extend(self.tested_names().filter(has_no_formula).cloned());
         keys.extend(self.list.renames().map(|rename| rename.field.clone()));
 
         let mut seen = HashSet::new();

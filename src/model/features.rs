@@ -55,6 +55,7 @@ pub(crate) struct Refusals {
     pub(crate) atomic: Option<String>,
     /// `--atomic` together with `--clear`.
     pub(crate) atomic_clear: Option<String>,
+    /// `--on-duplicate skip`.
     pub(crate) on_duplicate: Option<String>,
     pub(crate) partitions: Option<String>,
 }

@@ -111,6 +111,9 @@ pub struct Options {
     /// As in Stream Load, a change by key replaces the whole row, so a column that its record lacks
     /// gets its default. By default that column keeps its value.
     pub whole_rows: bool,
+    /// As in Stream Load's partial updates, a JSON record that lacks one of the mapped fields gives
+    /// that column its default. By default the column keeps its value.
+    pub fixed_columns: bool,
     /// The most rows in a batch. Default: what suits the server.
     pub batch_rows: Option<u64>,
     /// Batches in flight at once, up to 64. Default: what suits the server.
@@ -135,7 +138,54 @@ impl Options {
     pub(crate) fn validate(&self) -> Result<()> {
         self.validate_texts()?;
         self.validate_numbers()?;
-        self.validate_choices()
+        self.validate_choices()?;
+        self.validate_changes()
+    }
+
+    /// Whether records are changes to the rows of their keys, and not just rows to add.
+    pub(crate) fn is_by_key(&self) -> bool {
+        self.on_duplicate == OnDuplicate::Update
+            || !self.order_by.is_empty()
+            || self.must_be_whole()
+    }
+
+    /// Whether the options ask for changes that are applied all or not at all.
+    pub(crate) fn must_be_whole(&self) -> bool {
+        self.sync || self.update_only || self.delete_when.is_some()
+    }
+
+    fn validate_changes(&self) -> Result<()> {
+        let clears = self.clear != Clear::Nothing;
+        let deletes = self.sync || self.delete_when.is_some();
+
+        let clashes = [
+            (
+                self.is_by_key() && self.on_duplicate == OnDuplicate::Skip,
+                "--on-duplicate skip changes no row, so it takes no --sync, --delete-when, --update-only or --order-by",
+            ),
+            (
+                self.must_be_whole() && clears,
+                "--sync, --delete-when and --update-only change the rows that are there, so they take no --truncate or --clear",
+            ),
+            (self.within.is_some() && !self.sync, "--within needs --sync"),
+            (
+                self.max_deletes.is_some() && !deletes && !clears,
+                "--max-deletes needs --sync, --delete-when, --truncate or --clear",
+            ),
+            (
+                deletes && !self.partitions.is_empty(),
+                "--partitions does not limit what is deleted; use --sync with --within",
+            ),
+            (
+                matches!(self.max_deletes, Some(MaxDeletes::Percent(share)) if !(0.0..=100.0).contains(&share)),
+                "--max-deletes takes a share from 0% to 100%",
+            ),
+        ];
+
+        match clashes.into_iter().find(|(is_asked, _)| *is_asked) {
+            Some((_, message)) => Err(Error::usage(message)),
+            None => Ok(()),
+        }
     }
 
     fn validate_texts(&self) -> Result<()> {

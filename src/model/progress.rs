@@ -53,6 +53,15 @@ pub enum Event<'a> {
         /// Its file and lines.
         place: &'a str,
     },
+    /// A check by key has found a row that a load would change.
+    Differs {
+        /// `insert`, `update` or `delete`.
+        action: &'a str,
+        /// The row's key, as `id = 7`.
+        key: &'a str,
+        /// The columns that an update would change, or an empty text.
+        columns: &'a str,
+    },
     /// The load is waiting, for this reason.
     Waiting(&'a str),
     /// The server lacks something that keeps a load safe, such as TLS or a lock.

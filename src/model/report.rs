@@ -22,6 +22,15 @@ pub struct Report {
     pub loaded_rows: u64,
     /// Rows that were in the table already.
     pub skipped_rows: u64,
+    /// Whether the load went by key, so that the next three counts hold. Each compares a key's row
+    /// before and after. The records of a key that stays as it was are among the skipped rows.
+    pub is_by_key: bool,
+    /// Keys that had no row, and have one now.
+    pub inserted_rows: u64,
+    /// Keys whose row has other values now.
+    pub updated_rows: u64,
+    /// Rows that are gone.
+    pub deleted_rows: u64,
     /// Rows that failed a check.
     pub rejected_rows: u64,
     /// Rows that the filter left out.
@@ -109,6 +118,29 @@ impl Report {
         group.or_insert_with(|| (0, reject.clone())).0 += 1;
         if self.rejects.len() < REJECTS_KEPT {
             self.rejects.push(reject);
+        }
+    }
+
+    /// Counts what an earlier try of the same command has committed, and this one has found there.
+    pub(crate) fn add_loaded_of(&mut self, earlier: &Self) {
+        self.loaded_rows += earlier.loaded_rows;
+        self.skipped_rows = self.skipped_rows.saturating_sub(earlier.loaded_rows);
+        self.batches += earlier.batches;
+        self.inserted_rows += earlier.inserted_rows;
+        self.updated_rows += earlier.updated_rows;
+        self.elapsed += earlier.elapsed;
+    }
+
+    /// Takes the refused rows of a later check of the same inputs, and what it says of them.
+    pub(crate) fn take_rejects_of(&mut self, later: Self) {
+        self.rejected_rows = later.rejected_rows;
+        self.rejects = later.rejects;
+        self.rejects_by_column = later.rejects_by_column;
+
+        for notice in later.notices {
+            if !self.notices.contains(&notice) {
+                self.tell(notice);
+            }
         }
     }
 

@@ -84,6 +84,21 @@ pub(crate) struct ForeignKey {
     pub(crate) parent_columns: Vec<String>,
 }
 
+/// A foreign key, with the table that has it.
+#[derive(Clone, Debug)]
+pub(crate) struct Reference {
+    pub(crate) child: TableName,
+    pub(crate) key: ForeignKey,
+}
+
+impl Reference {
+    /// Names the child's rows that have these values in the key's columns.
+    pub(crate) fn describe(&self, values: &[&str]) -> String {
+        let columns = self.key.columns.join(", ");
+        format!("{} has {columns} = {}", self.child, values.join("; "))
+    }
+}
+
 /// What the table does with a row whose key it already holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Model {
@@ -104,11 +119,23 @@ impl Table {
         self.foreign_keys.iter().any(|key| key.parent == *parent)
     }
 
+    /// Whether these columns hold one of the table's keys, so that a row is quickly found by them.
+    pub(crate) fn has_index_within(&self, columns: &[usize]) -> bool {
+        let is_within = |key: &Vec<usize>| key.iter().all(|column| columns.contains(column));
+        self.keys.iter().any(is_within)
+    }
+
     /// The index of the column with this name, which must have been through [`fold`].
     pub(crate) fn column_named(&self, name: &str) -> Option<usize> {
         self.columns
             .iter()
             .position(|column| column.folded_name == name)
+    }
+
+    /// The names of these columns, for a message.
+    pub(crate) fn column_list(&self, columns: &[usize]) -> String {
+        let name = |column: &usize| format!("`{}`", self.columns[*column].name);
+        columns.iter().map(name).collect::<Vec<_>>().join(", ")
     }
 
     /// Fails if two columns differ only in case, since a field would then match both.
@@ -166,6 +193,44 @@ pub(crate) struct Column {
     /// The time zone of its values that have no offset.
     pub(crate) zone: Option<TimeZone>,
     pub(crate) check: Option<CellCheck>,
+    pub(crate) looseness: Looseness,
+}
+
+/// Which different cells the server takes for one value of a key.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Looseness {
+    #[default]
+    None,
+    /// Its collation passes over the spaces at the end of a text, and nothing else.
+    TrailingSpaces,
+    /// Its collation says so. That may be only the server's default, and not what the user means.
+    Collation(KeyForm),
+    /// Its type says so, as citext does.
+    Type(KeyForm),
+}
+
+/// The SQL around a value that gives one text for all values that the server takes for equal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KeyForm {
+    pub(crate) before: String,
+    pub(crate) after: String,
+}
+
+impl Looseness {
+    pub(crate) fn form(&self) -> Option<&KeyForm> {
+        match self {
+            Self::None | Self::TrailingSpaces => None,
+            Self::Collation(form) | Self::Type(form) => Some(form),
+        }
+    }
+
+    /// The SQL for the key form of a value.
+    pub(crate) fn form_of(&self, sql: &str) -> String {
+        match self.form() {
+            Some(KeyForm { before, after }) => format!("{before}{sql}{after}"),
+            None => sql.to_owned(),
+        }
+    }
 }
 
 /// What one kind of server asks of a value's cell, beyond its type. The error is the rest of a
@@ -222,7 +287,15 @@ impl Column {
             is_sequence: false,
             zone: None,
             check: None,
+            looseness: Looseness::None,
         }
+    }
+
+    /// Whether its stored values can be read back as cells.
+    pub(crate) fn is_readable(&self) -> bool {
+        // The hidden sequence column of Doris is given to a SELECT that names it.
+        (!self.write_only || self.is_sequence)
+            && !matches!(self.ty, Type::Variant { .. } | Type::Opaque { .. })
     }
 }
 

@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::label::{Label, LoadId};
 use super::table_change::{TableChange, Versions};
+use crate::check::RefusedRecord;
 
 /// A table's partition ids by name. TRUNCATE, OVERWRITE and DROP change them.
 pub(crate) type Partitions = BTreeMap<String, String>;
@@ -55,6 +56,11 @@ pub(crate) enum Entry {
     Cleared { before: u64 },
     /// The table held rows in this state, at the end of a load.
     Held { versions: Versions },
+    /// The server has refused these records of the label's load, so its receipts leave them out.
+    Refused {
+        label: Label,
+        records: Vec<RefusedRecord>,
+    },
 }
 
 /// What is known of a load beyond its labels. Format 1 has only the first two fields.
@@ -241,6 +247,8 @@ pub(crate) struct History {
     wanted: FxHashSet<u64>,
     /// The column digests of each input, by the digest of the whole input.
     pub(crate) columns: FxHashMap<u64, Vec<u32>>,
+    /// For each load that has any, the label that names it, and the records that the server refused.
+    pub(crate) refused: FxHashMap<LoadId, (Label, FxHashSet<RefusedRecord>)>,
 }
 
 impl History {
@@ -290,6 +298,22 @@ impl History {
 
         let load = self.loads.get(&label.load);
         load.is_some_and(|load| load.covers(&label.range))
+    }
+
+    /// The entries that say which records of the label's load the server has refused.
+    pub(crate) fn entries_of_refused(
+        label: &Label,
+        records: &[RefusedRecord],
+    ) -> impl Iterator<Item = Entry> {
+        // So many fit into one row of a ledger.
+        const RECORDS_PER_ENTRY: usize = 500;
+
+        records
+            .chunks(RECORDS_PER_ENTRY)
+            .map(|records| Entry::Refused {
+                label: label.clone(),
+                records: records.to_vec(),
+            })
     }
 
     /// How many of the recorded partitions are not among these.
@@ -363,6 +387,15 @@ impl History {
             }
             Entry::Cleared { before } => self.cleared_before = self.cleared_before.max(before),
             Entry::Held { versions } => self.held_at = Some(versions),
+            Entry::Refused { label, records } => {
+                if !self.is_void(label.load) {
+                    let known = self
+                        .refused
+                        .entry(label.load)
+                        .or_insert((label, FxHashSet::default()));
+                    known.1.extend(records);
+                }
+            }
         }
     }
 
@@ -405,6 +438,7 @@ impl History {
     fn void(&mut self, before: u64) {
         self.void_before = self.void_before.max(before);
         self.loads.retain(|id, _| id.stamp >= before);
+        self.refused.retain(|id, _| id.stamp >= before);
 
         let stands = |label: &Label| label.load.stamp >= before;
         self.attempts

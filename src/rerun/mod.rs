@@ -10,5 +10,6 @@ pub(crate) mod doubts;
 pub(crate) mod facts;
 mod judge;
 pub(crate) mod plan;
+pub(crate) mod replay;
 pub(crate) mod standing;
 pub(crate) mod stop;

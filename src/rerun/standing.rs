@@ -16,6 +16,7 @@ use super::difference::Difference;
 use super::facts::{Facts, Identity, Subject};
 use crate::check::index::InputIndex;
 use crate::check::{Landmarks, Namesakes};
+use crate::intent::Intent;
 use crate::model::options::Rerun;
 use crate::receipts::evidence::LabelEvidence;
 use crate::receipts::history::{History, Load};
@@ -86,13 +87,15 @@ impl Standing {
 }
 
 /// Where the checking pass must take digests for [`standings`] to recognise these inputs.
-pub(crate) fn landmarks(history: &History, inputs: &[Identity]) -> Landmarks {
+pub(crate) fn landmarks(history: &History, inputs: &[Identity], intent: &Intent) -> Landmarks {
     let archive = Archive::new(history, 0);
     let latest = archive.latest(inputs.iter());
     let unfinished = archive.unfinished();
 
     Landmarks {
         is_trial: false,
+        refused: refused_before(history, &archive, intent),
+        vetoes: Vec::new(),
         inputs: history.loads.values().flat_map(Load::inputs).collect(),
         unfinished: in_order(unfinished.iter().flat_map(Earlier::boundaries)),
         namesakes: inputs
@@ -100,6 +103,36 @@ pub(crate) fn landmarks(history: &History, inputs: &[Identity]) -> Landmarks {
             .map(|input| namesakes(input, &latest))
             .collect(),
     }
+}
+
+/// The digests of the refused records that receipts leave out. They must be left out again for
+/// those receipts to fit. A load that goes by the table alone has the server try them anew.
+fn refused_before(history: &History, archive: &Archive<'_>, intent: &Intent) -> FxHashSet<u64> {
+    let mut digests = FxHashSet::default();
+    if history.refused.is_empty() || intent.rerun == Rerun::OnlyMissing || intent.clearing.is_some()
+    {
+        return digests;
+    }
+
+    for earlier in archive.loads() {
+        let Some((_, records)) = history.refused.get(&earlier.id) else {
+            continue;
+        };
+
+        let is_later =
+            |other: &LoadId| other.name == earlier.id.name && other.stamp > earlier.id.stamp;
+        let counts = intent.rerun != Rerun::Again || earlier.is_open_again();
+        if counts && !history.loads.keys().any(is_later) {
+            let end = earlier.boundaries().max().unwrap_or(0);
+            digests.extend(
+                records
+                    .iter()
+                    .filter(|it| it.position < end)
+                    .map(|it| it.digest),
+            );
+        }
+    }
+    digests
 }
 
 fn namesakes(identity: &Identity, latest: &LatestLoads<'_>) -> Namesakes {

@@ -1,9 +1,10 @@
 //! What is sent to a server, and what comes of it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::form::FormWriter;
-use crate::encode::Cells;
+use crate::encode::{Cell, Cells};
 use crate::intent::{Intent, Op};
 use crate::model::error::Error;
 use crate::model::schema::{Table, TableName};
@@ -29,11 +30,36 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    pub(crate) fn count(&self) -> u64 {
+    /// How many rows there are.
+    pub(crate) fn len(&self) -> usize {
         self.cells
             .len()
             .checked_div(self.columns.len())
-            .unwrap_or(0) as u64
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.len() as u64
+    }
+
+    /// The cells of the row with this index.
+    pub(crate) fn row(&self, index: usize) -> impl Iterator<Item = Cell<'_>> {
+        let width = self.columns.len();
+        (index * width..(index + 1) * width).map(|at| self.cells.get(at))
+    }
+
+    /// A copy of the rows with these indexes.
+    pub(crate) fn slice(&self, indexes: Range<usize>) -> Self {
+        let mut cells = Cells::default();
+        for cell in indexes.flat_map(|index| self.row(index)) {
+            cells.push(cell);
+        }
+
+        Self {
+            op: self.op,
+            columns: self.columns.clone(),
+            cells,
+        }
     }
 }
 
@@ -56,6 +82,19 @@ pub(crate) struct Batch {
     pub(crate) is_only: bool,
 }
 
+impl Batch {
+    /// Rows without receipts, which are of use only within a transaction.
+    pub(crate) fn of(rows: Rows, form: Arc<dyn FormWriter>) -> Self {
+        Self {
+            commit: Commit::default(),
+            rows,
+            form,
+            lines: String::new(),
+            is_only: false,
+        }
+    }
+}
+
 /// Rows that are to leave a table.
 #[derive(Clone, Copy)]
 pub(crate) enum Removal<'a> {
@@ -72,6 +111,9 @@ pub(crate) enum Removal<'a> {
 pub(crate) struct Applied {
     /// The rows that it left out for their keys.
     pub(crate) duplicates: u64,
+    /// The stored rows that an update has found, or that a delete has removed. A delete passes over
+    /// those that other rows reference.
+    pub(crate) matched: u64,
     /// Why the rows went as VALUES although their form was the bulk one. Later batches should too.
     pub(crate) fallback: Option<String>,
 }
@@ -99,6 +141,9 @@ pub(crate) enum CommitError {
         sent: u64,
         stored: u64,
     },
+    /// The transaction is over, and a new one may fare better. If this was its commit, that may have
+    /// gone through, but cannot do so any more.
+    Passing(String),
     Failed(String),
     /// A failure that is not about these rows.
     Error(Error),
@@ -120,7 +165,9 @@ impl CommitError {
                 sent,
                 stored,
             },
-            Self::Failed(reason) => Error::server(format!("commit {place}"), reason),
+            Self::Passing(reason) | Self::Failed(reason) => {
+                Error::server(format!("commit {place}"), reason)
+            }
             Self::Error(error) => error,
         }
     }

@@ -1,8 +1,14 @@
 //! A table's changes by key, as a server gets them.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
+
 use super::batch::{CommitError, Rows};
+use super::lock;
 use crate::intent::Op;
+use crate::model::error::Result;
 use crate::model::features::Caps;
+use crate::model::schema::{Reference, TableName};
 
 /// Rows that one statement could carry, were it not for its size.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,4 +46,22 @@ pub(crate) struct Changed {
     pub(crate) is_complete: bool,
     /// What the user should know, such as why the rows went in a slower form.
     pub(crate) notes: Vec<String>,
+}
+
+/// The foreign keys that reference a command's tables, each read when it is first needed.
+#[derive(Default)]
+pub(super) struct KnownReferences(Mutex<HashMap<TableName, Vec<Reference>>>);
+
+impl KnownReferences {
+    pub(super) fn of(
+        &self,
+        table: &TableName,
+        read: impl FnOnce() -> Result<Vec<Reference>>,
+    ) -> Result<Vec<Reference>> {
+        let mut known = lock(&self.0);
+        if !known.contains_key(table) {
+            known.insert(table.clone(), read()?);
+        }
+        Ok(known[table].clone())
+    }
 }

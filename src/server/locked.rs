@@ -6,7 +6,7 @@ use std::sync::MutexGuard;
 
 use rustc_hash::FxHashSet;
 
-use super::batch::{Applied, Batch, Commit, CommitError, Destination, Outcome, Removal};
+use super::batch::{Applied, Batch, Commit, CommitError, Destination, Outcome, Removal, Rows};
 use super::catalog::Effect;
 use super::change::{ChangeSet, Changed};
 use super::reader::TableReader;
@@ -68,6 +68,11 @@ pub(crate) trait Locked: TableReader {
         effects: &[Effect],
     ) -> Result<Begun<'a>>;
 
+    /// Starts a transaction for changes by key to these tables, on a server that has transactions.
+    fn begin_changes<'a>(&'a self, _: &[Destination<'a>]) -> Result<Begun<'a>> {
+        Ok(Begun::Unsupported)
+    }
+
     /// Applies changes by key on a server without transactions: as one step where it can, and else
     /// so that a new comparison finds what is left. They have no receipts.
     fn change(&self, to: Destination<'_>, changes: &dyn ChangeSet) -> Result<Changed, CommitError>;
@@ -111,6 +116,21 @@ pub(crate) trait Transaction: TableReader {
 
     /// Adds the rows and their receipts. Only a staging table takes calls from several threads.
     fn apply(&self, to: Destination<'_>, batch: Batch) -> Result<Applied, CommitError>;
+
+    /// As `apply`, but if the rows are refused, the transaction goes on as it was without them.
+    fn attempt(&self, to: Destination<'_>, batch: Batch) -> Result<Applied, CommitError> {
+        self.apply(to, batch)
+    }
+
+    /// From now on, no constraint waits for the commit, so that a refusal comes with its rows.
+    fn check_at_once(&self) -> Result<(), CommitError> {
+        Ok(())
+    }
+
+    /// Names some rows, of any table, that reference those which this delete has passed over.
+    fn referrer(&self, _: &Table, _: &Rows) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// As [`Locked::check_parents`], with the rows of this transaction.
     fn check_parents(&self, table: &Table) -> Result<()>;

@@ -9,6 +9,7 @@ pub(crate) mod change;
 mod clickhouse;
 mod detect;
 pub(crate) mod error;
+pub(crate) mod evaluation;
 pub(crate) mod examination;
 pub(crate) mod extract;
 pub(crate) mod form;
@@ -31,6 +32,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use self::batch::{Destination, Rows};
 use self::catalog::{Ddl, Described, Design, Effect, SchemaChange};
 use self::change::ChangeSet;
+use self::evaluation::{Answers, Ask};
 use self::examination::Examinable;
 use self::extract::Extract;
 use self::form::{Cargo, Offer};
@@ -43,7 +45,7 @@ use crate::model::error::{Error, Result};
 use crate::model::features::Features;
 use crate::model::progress::Hooks;
 use crate::model::report::Notice;
-use crate::model::schema::TableName;
+use crate::model::schema::{Table, TableName};
 use crate::source::Input;
 use crate::source::query::{self, Query};
 
@@ -101,6 +103,27 @@ pub(crate) trait Server: TableReader + Examinable + Send + Sync + std::fmt::Debu
     /// these changes exactly. Returns what the user should know of how they will go. It writes nothing.
     fn vet_changes(&self, _: Destination<'_>, _: &dyn ChangeSet) -> Result<Vec<Notice>> {
         Ok(Vec::new())
+    }
+
+    /// The table as changes by key see it, where they can do more with it than a plain load can.
+    fn describe_for_changes(&self, table: Table) -> Result<Table> {
+        Ok(table)
+    }
+
+    /// The columns that an update must list with their stored values, since the server would
+    /// otherwise change them, or refuse it.
+    fn restated_columns(&self, _: &Table) -> Result<Vec<usize>> {
+        Ok(Vec::new())
+    }
+
+    /// Names some rows of other tables that reference those which this delete would remove.
+    fn referrer(&self, _: &Table, _: &Rows) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Answers at most [`evaluation::MOST_ASKS`] at once. It reads and writes no table.
+    fn evaluate(&self, _: &[Ask<'_>]) -> Result<Answers> {
+        Ok(Answers::Unsupported)
     }
 
     /// `state_dir` is the folder of the journals, where the user has named one.

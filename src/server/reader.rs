@@ -22,6 +22,8 @@ pub(crate) enum Select<'a> {
     /// These columns of the rows within the bounds.
     Rows {
         columns: &'a [usize],
+        /// The key forms of these columns follow. Only a column that has one may be listed.
+        forms: &'a [usize],
         bounds: &'a Bounds,
     },
     /// One row, with the number of rows within the bounds.

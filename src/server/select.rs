@@ -1,7 +1,9 @@
-//! The SELECT that reads a table's rows back, within bounds.
+//! The conditions that find a table's rows, and the SELECTs that read them back.
 
+use super::batch::Rows;
 use crate::check::bounds::{Bound, Bounds, Limit};
-use crate::model::schema::{Charset, Table, TableName, Text, Type};
+use crate::encode::CellKind;
+use crate::model::schema::{Charset, Reference, Table, TableName, Text, Type};
 use crate::sql::clear::ClearedRange;
 
 /// How a server spells the parts of a condition.
@@ -32,6 +34,105 @@ pub(super) fn among_paths(table: &Table, column: usize, paths: &[String], words:
     let column = &table.columns[column];
     let name = (words.name)(&column.name);
     format!("{name} IN ({})", literals(&column.ty, paths, words))
+}
+
+/// The SQL for the key forms of these columns.
+pub(super) fn key_forms(table: &Table, columns: &[usize], words: &Words) -> Vec<String> {
+    let columns = columns.iter().map(|index| &table.columns[*index]);
+    columns
+        .map(|column| column.looseness.form_of(&(words.name)(&column.name)))
+        .collect()
+}
+
+/// The condition for the rows of these keys, if any of them has a NULL, which no list would find.
+pub(super) fn among_keys_with_null(table: &Table, rows: &Rows, words: &Words) -> Option<String> {
+    rows.cells.iter().find(|cell| cell.kind == CellKind::Null)?;
+
+    let qualifier = (words.table)(&table.name);
+    let mut choices = Vec::new();
+    for row in 0..rows.len() {
+        let mut tests = Vec::new();
+        for (column, cell) in rows.columns[..rows.op.key_width()]
+            .iter()
+            .zip(rows.row(row))
+        {
+            let column = &table.columns[*column];
+            let name = format!("{qualifier}.{}", (words.name)(&column.name));
+            if cell.kind == CellKind::Null {
+                tests.push(format!("{name} IS NULL"));
+            } else {
+                tests.push(format!(
+                    "{name} = {}",
+                    (words.literal)(&column.ty, cell.text)
+                ));
+            }
+        }
+        choices.push(tests.join(" AND "));
+    }
+    Some(format!("({})", choices.join(" OR ")))
+}
+
+/// The condition that a row of `alias` references a row of the table, other than itself. `key`
+/// tells the table's rows apart, and `same` is the operator for values that are equal or both NULL.
+pub(super) fn link(
+    reference: &Reference,
+    alias: &str,
+    table: &Table,
+    key: &[usize],
+    words: &Words,
+    same: &str,
+) -> String {
+    let qualifier = (words.table)(&table.name);
+
+    let mut tests = Vec::new();
+    for (own, referenced) in reference
+        .key
+        .columns
+        .iter()
+        .zip(&reference.key.parent_columns)
+    {
+        tests.push(format!(
+            "{alias}.{} = {qualifier}.{}",
+            (words.name)(own),
+            (words.name)(referenced)
+        ));
+    }
+
+    if reference.child == table.name {
+        let names = key
+            .iter()
+            .map(|column| (words.name)(&table.columns[*column].name));
+        let is_same: Vec<String> = names
+            .map(|name| format!("{alias}.{name} {same} {qualifier}.{name}"))
+            .collect();
+        tests.push(format!("NOT ({})", is_same.join(" AND ")));
+    }
+    tests.join(" AND ")
+}
+
+/// The SELECT for a few of the values by which other rows reference those that meet the condition.
+pub(super) fn referrers(
+    reference: &Reference,
+    table: &Table,
+    key: &[usize],
+    condition: &str,
+    words: &Words,
+    same: &str,
+) -> String {
+    let alias = "rowferry_child";
+    let names = reference
+        .key
+        .columns
+        .iter()
+        .map(|name| format!("{alias}.{}", (words.name)(name)));
+
+    format!(
+        "SELECT DISTINCT CONCAT_WS(', ', {}) FROM {} JOIN {} {alias} ON {} WHERE {condition} LIMIT 5",
+        names.collect::<Vec<_>>().join(","),
+        (words.table)(&table.name),
+        (words.table)(&reference.child),
+        link(reference, alias, table, key, words, same),
+    )
 }
 
 /// The condition for the rows within the columns' bounds or from the paths. Without a bound on any

@@ -180,7 +180,7 @@ impl<'a> Unpacker<'a> {
     }
 
     fn finish(mut self) -> Result<Vec<Member>> {
-        self.files.sort_by(|a, b| a.path.cmp(&b.path));
+        super::order::sort_naturally(&mut self.files, |file| file.path.clone());
         for pair in self.files.windows(2) {
             let path = &pair[0].path;
             if *path == pair[1].path {

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use percent_encoding::percent_decode_str;
 
 use super::clutter::is_clutter;
+use super::order::sort_naturally;
 use crate::model::error::{Error, Result};
 
 const MAX_DEPTH: usize = 32;
@@ -99,7 +100,7 @@ pub(crate) fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
         }
     }
 
-    paths.sort();
+    sort_naturally(&mut paths, |path| path.to_string_lossy().into_owned());
     Ok(paths)
 }
 

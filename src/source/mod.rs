@@ -25,6 +25,7 @@ mod json_path;
 mod layout;
 mod log;
 mod opener;
+mod order;
 pub(crate) mod query;
 mod region;
 mod relay;

@@ -264,6 +264,22 @@ impl<'a> Number<'a> {
         })
     }
 
+    /// Writes bytes that sort as the numbers do. No number's bytes are the start of another's.
+    pub(crate) fn write_sortable(&self, out: &mut Vec<u8>) {
+        out.push((self.signum() + 1).cast_unsigned());
+
+        let start = out.len();
+        out.extend((self.point ^ i64::MIN).to_be_bytes());
+        out.extend(self.head.bytes().chain(self.tail.bytes()));
+        out.push(0);
+
+        if self.is_below_zero() {
+            for byte in &mut out[start..] {
+                *byte = !*byte;
+            }
+        }
+    }
+
     fn signum(&self) -> i8 {
         if self.is_zero() {
             0

@@ -16,7 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["check"],
     &["receipts"],
     &["server"],
-    &["compare"],
+    &["compare", "changes"],
     &["rerun"],
     &["load"],
     &["command"],

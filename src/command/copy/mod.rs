@@ -11,7 +11,7 @@ use super::reports::Reports;
 use super::sequence::{self, Work};
 use super::{Context, Original, Part};
 use crate::model::error::{Error, Result};
-use crate::model::options::Clear;
+use crate::model::options::{Clear, OnDuplicate, Options};
 use crate::model::progress::Event;
 use crate::model::schema::{Column, Table, TableName};
 use crate::server::catalog::Described;
@@ -77,6 +77,18 @@ pub(crate) fn copy_tables(
         return Err(Error::usage(
             "--clear, --key and --rejects are for one table; copy that with --query",
         ));
+    }
+
+    // A table that is emptied first has no row to update.
+    let plain;
+    let mut context = context;
+    if options.clear == Clear::Truncate && options.is_by_key() {
+        plain = Options {
+            on_duplicate: OnDuplicate::Error,
+            order_by: Vec::new(),
+            ..options.clone()
+        };
+        context.options = &plain;
     }
 
     let source = connect(context, &tables.url, tables.password.as_deref())?;

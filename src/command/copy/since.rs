@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::command::{Context, Part};
+use crate::intent::Atomicity;
 use crate::model::error::{Error, Result, suggestion};
 use crate::model::features::Features;
 use crate::model::options::Rerun;
@@ -33,6 +34,17 @@ pub(super) fn only_missing(mut part: Part<'_>) -> Result<Part<'_>> {
             "--since loads what the table lacks, so it takes no --truncate, --clear, --label or other rule for reruns",
         ));
     }
+    if let Some(keyed) = &intent.keyed {
+        if keyed.syncs {
+            return Err(Error::usage(
+                "--since reads only some of the source's rows, so --sync would delete the others",
+            ));
+        }
+
+        // Changes do not go in the order of the column, so only all of them leave no hole.
+        intent.atomicity = Atomicity::Always;
+    }
+
     intent.rerun = Rerun::OnlyMissing;
     intent.connections = Some(1);
 

@@ -141,7 +141,8 @@ impl<'a> Bench<'a> {
     /// Whether the table holds these rows and no other.
     fn holds_only(&self, sample: &Sample) -> Result<Seen> {
         let mut report = Report::default();
-        let verified = sequence::verify(self.context, &self.part(sample)?, &mut report);
+        let verified =
+            crate::command::dry_run::verify(self.context, &self.part(sample)?, &mut report);
         check_none_refused(&report)?;
 
         if let Err(Error::Missing { places, .. }) = &verified {
@@ -263,6 +264,7 @@ impl<'a> Bench<'a> {
 
         let mut sums = Vec::new();
         let select = Select::Rows {
+            forms: &[],
             columns: &[0, 1],
             bounds: &Bounds::default(),
         };

@@ -2,11 +2,12 @@
 
 mod adding;
 mod removing;
+mod trial;
 
 use std::ops::ControlFlow;
 
 use self::adding::Pending;
-pub(super) use self::removing::ClearOrder;
+pub(super) use self::removing::{ClearOrder, OwnedRemoval};
 use super::Job;
 use super::channel::Channel;
 use super::recording::Recorder;
@@ -30,6 +31,8 @@ pub(super) struct Writer<'a> {
     has_cleared_late: bool,
     /// `--clear` has run, and a failure does not undo it.
     has_cleared_for_good: bool,
+    /// The removal that this load's transaction has run, and that a failure undoes.
+    undone: Option<OwnedRemoval>,
     /// The receipts that end the loads by `--again`, once those have all their rows.
     closings: Vec<Label>,
 }
@@ -43,6 +46,7 @@ impl<'a> Writer<'a> {
             staged_early: None,
             has_cleared_late: false,
             has_cleared_for_good: false,
+            undone: None,
             closings: Vec::new(),
         }
     }

@@ -1,6 +1,7 @@
 //! Removes the rows that are to go, but not before their replacement is safe.
 
 use super::Writer;
+use crate::check::InputSet;
 use crate::check::bounds::Bounds;
 use crate::intent::{Atomicity, Clearing};
 use crate::load::batching::Sharing;
@@ -19,6 +20,32 @@ pub(in crate::load) enum ClearOrder {
     BeforeComparing,
     /// The comparison has left its rows out, so it can go together with the new ones.
     WithRows,
+}
+
+/// A [`Removal`] that can be kept for later.
+pub(in crate::load) enum OwnedRemoval {
+    /// That of `--truncate` or `--clear`.
+    Clearing,
+    /// That of the rows of these files.
+    Paths(Vec<String>),
+}
+
+impl OwnedRemoval {
+    pub(in crate::load) fn as_removal<'r>(
+        &'r self,
+        inputs: &'r InputSet<'_>,
+    ) -> Option<Removal<'r>> {
+        Some(match (self, &inputs.intent.clearing) {
+            (Self::Paths(paths), _) => Removal::Paths {
+                column: inputs.file_column()?,
+                paths,
+            },
+            (Self::Clearing, Some(Clearing::Statement { sql, params })) => {
+                Removal::Statement { sql, params }
+            }
+            (Self::Clearing, _) => Removal::Everything { together: &[] },
+        })
+    }
 }
 
 impl Writer<'_> {
@@ -44,9 +71,20 @@ impl Writer<'_> {
         }
     }
 
-    fn remove(&mut self, removal: Removal<'_>, look: &Look) -> Result<()> {
-        self.prepare_removal(removal, look)?;
-        self.channel.remove(removal)
+    fn remove(&mut self, owned: OwnedRemoval, look: &Look) -> Result<()> {
+        if let Some(removal) = owned.as_removal(&self.job.inputs) {
+            self.prepare_removal(removal, look)?;
+            self.channel.remove(removal)?;
+            self.note_removal(owned);
+        }
+        Ok(())
+    }
+
+    /// A staging table takes or refuses a row whatever the target holds.
+    fn note_removal(&mut self, removal: OwnedRemoval) {
+        if self.channel.is_open() && self.channel.staging().is_none() {
+            self.undone = Some(removal);
+        }
     }
 
     /// Runs the statement of `--clear`, or has it wait for the new rows. Every earlier load has a
@@ -70,6 +108,7 @@ impl Writer<'_> {
             self.channel.record(Entry::Cleared { before: stamp })?;
         }
         self.channel.remove(removal)?;
+        self.note_removal(OwnedRemoval::Clearing);
         self.has_cleared_for_good = !self.channel.is_open();
 
         // No read shows a removal that waits beside a staging table. So it must run now, once the
@@ -110,7 +149,7 @@ impl Writer<'_> {
 
     pub(super) fn remove_old_rows(&mut self, plan: &Plan, look: &mut Look) -> Result<()> {
         if plan.truncates {
-            self.remove(Removal::Everything { together: &[] }, look)?;
+            self.remove(OwnedRemoval::Clearing, look)?;
             // A TRUNCATE has given the table new partitions.
             if !self.channel.is_open() {
                 look.partitions = self.look()?.partitions;
@@ -125,16 +164,8 @@ impl Writer<'_> {
             .zip(inputs.inputs)
             .filter(|(step, _)| step.replaces);
         let paths: Vec<String> = replaced.map(|(_, input)| input.to_string()).collect();
-        if !paths.is_empty()
-            && let Some(column) = inputs.file_column()
-        {
-            self.remove(
-                Removal::Paths {
-                    column,
-                    paths: &paths,
-                },
-                look,
-            )?;
+        if !paths.is_empty() {
+            self.remove(OwnedRemoval::Paths(paths), look)?;
         }
         Ok(())
     }

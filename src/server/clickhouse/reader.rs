@@ -43,7 +43,9 @@ fn select_merged(list: &str, table: &Table, bounds: &Bounds) -> String {
 
 fn statement(table: &Table, select: Select<'_>) -> String {
     match select {
-        Select::Rows { columns, bounds } => {
+        Select::Rows {
+            columns, bounds, ..
+        } => {
             let list: Vec<String> = columns
                 .iter()
                 .map(|column| printed(&table.columns[*column]))

@@ -103,7 +103,7 @@ impl Spelling {
             CellKind::Value | CellKind::Default if ty.is_nested() => self.nested(ty, cell.text),
             CellKind::Value | CellKind::Default => self.leaf(ty, Some(cell.text)),
             CellKind::Null => self.leaf(ty, None),
-            CellKind::Generated => "DEFAULT".into(),
+            CellKind::Generated | CellKind::Absent => "DEFAULT".into(),
             CellKind::Expression => expression(cell, &column.declared),
         }
     }

@@ -197,6 +197,12 @@ pub(super) fn compact(
     copy_descriptions(history, entries, out)?;
     write_receipts(history, table, |load| !load.is_disturbed, out)?;
 
+    for (label, records) in history.refused.values() {
+        let records: Vec<_> = records.iter().copied().collect();
+        for entry in History::entries_of_refused(label, &records) {
+            out(entry)?;
+        }
+    }
     if let Some(versions) = history.held_at {
         out(Entry::Held { versions })?;
     }

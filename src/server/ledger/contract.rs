@@ -8,7 +8,7 @@ use crate::model::record::Sink;
 use crate::model::schema::{Table, TableName};
 use crate::receipts::evidence::Look;
 use crate::receipts::history::History;
-use crate::server::batch::{Applied, Batch, Destination, Removal};
+use crate::server::batch::{Applied, Batch, Destination, Removal, Rows};
 use crate::server::catalog::Effect;
 use crate::server::reader::{ReadError, Select, TableReader};
 
@@ -84,13 +84,20 @@ pub(crate) trait LedgerServer: TableReader {
 
     /// Adds the receipts and then the batch's rows to the transaction. If the ledger has one of the
     /// receipts, or a commit in flight turns out to add it, the setback's cause is `Recorded`.
-    /// After any setback the transaction must be dropped.
+    /// After any setback the transaction must be dropped, or taken back to its mark.
     fn send(
         &self,
         lock: &Self::Lock,
         transaction: &mut Self::Transaction,
         shipment: Shipment<'_>,
     ) -> Result<Applied, Setback>;
+
+    fn control(&self, transaction: &mut Self::Transaction, step: Control) -> Result<(), Setback>;
+
+    /// As [`Transaction::referrer`](crate::server::locked::Transaction::referrer).
+    fn referrer_within(&self, _: Via<'_, Self>, _: &Table, _: &Rows) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Fails if a row that went in without foreign key checks has no parent. A server that makes
     /// such checks itself at the commit has nothing to do.
@@ -99,7 +106,8 @@ pub(crate) trait LedgerServer: TableReader {
     }
 
     /// All of the transaction is durable when this returns. After a setback none of it is, unless
-    /// the setback says that it may have committed.
+    /// the setback says that it may have committed. For changes by key, the cause is `Passing` only
+    /// if a reading of the ledger after commits will come after its end.
     fn commit(&self, lock: &Self::Lock, transaction: Self::Transaction) -> Result<(), Setback>;
 
     /// Deletes the ledger's rows that these voids have made worthless, or does nothing. It must not
@@ -111,6 +119,19 @@ pub(crate) trait LedgerServer: TableReader {
     fn finish(&self, _: &Table) -> Option<String> {
         None
     }
+}
+
+/// A step within a transaction that changes no row by itself.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Control {
+    /// Sets a savepoint.
+    Mark,
+    /// Gives the savepoint up, and keeps what was done since.
+    Keep,
+    /// Undoes what was done since the savepoint, and gives that up.
+    Undo,
+    /// Has deferred constraints checked with each statement.
+    CheckAtOnce,
 }
 
 /// Whether a reading of the ledger waits for commits that are in flight.
@@ -131,6 +152,8 @@ pub(crate) enum Work<'a> {
         to: Destination<'a>,
         removal: Option<Removal<'a>>,
     },
+    /// Changes by key, to at least one table.
+    Changes(&'a [Destination<'a>]),
     /// Emptying and loading at least one table. Parents come first.
     Reset {
         tables: &'a [Destination<'a>],
@@ -143,7 +166,9 @@ impl Work<'_> {
     pub(crate) fn tables(&self) -> Vec<TableName> {
         match self {
             Self::Batch(to) | Self::Load { to, .. } => vec![to.table.name.clone()],
-            Self::Reset { tables, .. } => tables.iter().map(|to| to.table.name.clone()).collect(),
+            Self::Changes(tables) | Self::Reset { tables, .. } => {
+                tables.iter().map(|to| to.table.name.clone()).collect()
+            }
         }
     }
 }

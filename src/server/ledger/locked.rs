@@ -258,6 +258,10 @@ impl<S: LedgerServer> Locked for LockedTables<'_, S> {
         self.open(Work::Reset { tables, effects })
     }
 
+    fn begin_changes<'a>(&'a self, tables: &[Destination<'a>]) -> Result<Begun<'a>> {
+        self.open(Work::Changes(tables))
+    }
+
     fn change(&self, _: Destination<'_>, _: &dyn ChangeSet) -> Result<Changed, CommitError> {
         unreachable!("changes go through a transaction where the server has those")
     }

@@ -15,7 +15,7 @@ mod table;
 mod transaction;
 
 pub(crate) use self::contract::{
-    Freshness, Inspection, LedgerServer, Shipment, Started, Via, Void, Work,
+    Control, Freshness, Inspection, LedgerServer, Shipment, Started, Via, Void, Work,
 };
 use self::locked::LockedTables;
 #[cfg(any(feature = "postgres", test))]

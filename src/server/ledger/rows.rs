@@ -1,12 +1,13 @@
 //! The rows of a ledger, as they are stored.
 //!
 //! In format 1 a row is a label and its load's name. In format 2 the name is JSON: for a label, its
-//! [`Details`], and for a row whose label starts with `rf2_`, an entry. Format 3 has one more
-//! kind of entry. Recording needs only INSERT.
+//! [`Details`], and for a row whose label starts with `rf2_`, an entry. Format 3 has two more
+//! kinds of entry. Recording needs only INSERT.
 
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::model::error::Error;
 use crate::model::schema::TableName;
@@ -59,6 +60,17 @@ impl Row {
             format: 2,
             label: format!("rf2_void_g{}_", Base36(before)),
             name: to_json(&Entry::Void { before }),
+        }
+    }
+
+    /// `entry` is one of the refused records of the load with this stamp.
+    pub(super) fn refused(stamp: u64, entry: &Entry) -> Self {
+        let name = to_json(entry);
+        let hash = Base36(xxh3_64(name.as_bytes()));
+        Self {
+            format: 3,
+            label: format!("rf2_refused_g{}_{hash}", Base36(stamp)),
+            name,
         }
     }
 

@@ -42,6 +42,27 @@ impl Setback {
         Self::new(Cause::Lasting, CommitError::Refused(reason))
     }
 
+    /// The error for a caller that can start a new transaction by itself.
+    pub(super) fn into_error(self) -> CommitError {
+        match self.cause {
+            Cause::Passing(reason) => CommitError::Passing(reason),
+            Cause::LostLock => CommitError::Passing(LOST_LOCK.into()),
+            Cause::Recorded | Cause::Unrecognised(_) | Cause::Lasting => self.error,
+        }
+    }
+
+    pub(crate) fn may_have_committed(&self) -> bool {
+        self.may_have_committed
+    }
+
+    /// The same setback, after which nothing may be tried again.
+    pub(crate) fn lasting(self) -> Self {
+        Self {
+            cause: Cause::Lasting,
+            ..self
+        }
+    }
+
     /// Marks the setback of a COMMIT that may have gone through.
     pub(crate) fn in_doubt(self) -> Self {
         Self {

@@ -84,6 +84,7 @@ impl LockedTable {
                 .collect(),
             Entry::Void { before } => vec![Row::void(*before)],
             Entry::Cleared { before } => vec![Row::cleared(*before)],
+            Entry::Refused { label, .. } => vec![Row::refused(label.load.stamp, entry)],
             _ => Vec::new(),
         }
     }
@@ -95,7 +96,7 @@ impl LockedTable {
     /// Takes note of a batch that the server has taken.
     pub(super) fn add_batch(&self, batch: &Batch) {
         self.history().apply(loaded(batch));
-        if batch.rows.op == Op::Upsert {
+        if matches!(batch.rows.op, Op::Update { .. }) {
             self.has_upserted.store(true, Ordering::Relaxed);
         }
     }

@@ -2,16 +2,18 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::contract::{LedgerServer, Shipment, Via, Void, Work};
+use super::contract::{Control, LedgerServer, Shipment, Started, Via, Void, Work};
 use super::locked::LockedTables;
-use super::setback::LOST_LOCK;
+use super::setback::{Cause, LOST_LOCK, Setback};
 use super::table::{LockedTable, checksum};
 use crate::model::error::{Error, Result};
 use crate::model::record::Sink;
 use crate::model::schema::{Table, TableName};
 use crate::receipts::evidence::Look;
 use crate::receipts::history::{Entry, History};
-use crate::server::batch::{Applied, Batch, Commit, CommitError, Destination, Outcome, Removal};
+use crate::server::batch::{
+    Applied, Batch, Commit, CommitError, Destination, Outcome, Removal, Rows,
+};
 use crate::server::lock;
 use crate::server::locked::{Staging, TableWarning, Transaction};
 use crate::server::reader::{ReadError, Select, TableReader};
@@ -70,11 +72,38 @@ impl Drop for Checkpoint<'_> {
     }
 }
 
+/// Nothing is durable yet, so a start that fails for a passing cause is tried again.
+fn start<S: LedgerServer>(
+    server: &S,
+    held: &S::Lock,
+    work: Work<'_>,
+) -> Result<Started<S::Transaction>> {
+    let mut backoff = server.backoff();
+    loop {
+        let setback = match server.begin(held, work) {
+            Ok(started) => return Ok(started),
+            Err(setback) => setback,
+        };
+
+        let tries_again = match &setback.cause {
+            Cause::Passing(reason) => backoff.wait(reason)?,
+            _ => false,
+        };
+        if !tries_again {
+            return Err(setback.error.at("a transaction".into()));
+        }
+    }
+}
+
 impl<'a, S: LedgerServer> OpenTransaction<'a, S> {
+    fn control(&self, step: Control) -> Result<(), CommitError> {
+        let done = self.tables.server.control(&mut lock(&self.on_server), step);
+        done.map_err(Setback::into_error)
+    }
+
     pub(super) fn begin(tables: &'a LockedTables<'a, S>, work: Work<'_>) -> Result<Self> {
         let held = tables.current_lock();
-        let started = tables.server.begin(&held, work);
-        let started = started.map_err(|setback| setback.error.at("a transaction".into()))?;
+        let started = start(tables.server, &held, work)?;
 
         let mut before = Vec::new();
         for name in work.tables() {
@@ -215,10 +244,30 @@ impl<S: LedgerServer> Transaction for OpenTransaction<'_, S> {
             .tables
             .server
             .send(&self.lock, &mut lock(&self.on_server), shipment);
-        let applied = sent.map_err(|setback| setback.error)?;
+        let applied = sent.map_err(Setback::into_error)?;
 
         table.add_batch(&batch);
         Ok(applied)
+    }
+
+    fn attempt(&self, to: Destination<'_>, batch: Batch) -> Result<Applied, CommitError> {
+        self.control(Control::Mark)?;
+
+        let applied = self.apply(to, batch);
+        match applied {
+            Ok(_) => self.control(Control::Keep)?,
+            Err(CommitError::Refused(_)) => self.control(Control::Undo)?,
+            Err(_) => {}
+        }
+        applied
+    }
+
+    fn check_at_once(&self) -> Result<(), CommitError> {
+        self.control(Control::CheckAtOnce)
+    }
+
+    fn referrer(&self, table: &Table, rows: &Rows) -> Result<Option<String>> {
+        self.within(|server, via| server.referrer_within(via, table, rows))
     }
 
     fn check_parents(&self, table: &Table) -> Result<()> {
@@ -246,7 +295,7 @@ impl<S: LedgerServer> Transaction for OpenTransaction<'_, S> {
         if let Err(setback) = tables.server.commit(&held, on_server) {
             let is_committed = setback.may_have_committed && has_committed(tables, &checkpoint)?;
             if !is_committed {
-                return Err(setback.error);
+                return Err(setback.into_error());
             }
         }
 

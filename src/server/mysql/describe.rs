@@ -1,5 +1,6 @@
 //! What only MySQL and MariaDB say of a table: its engine, and a few facts about its columns.
 
+use super::evaluation;
 use crate::model::dialect::Dialect;
 use crate::model::error::{Error, Result};
 use crate::model::schema::{Column, TableName, Type, Zone};
@@ -66,6 +67,10 @@ fn refine_column(pool: &Pool, definition: &Definition, column: &mut Column, row:
         && definition.column_has(&column.folded_name, "json_valid")
     {
         column.ty = Type::Json { verbatim: true };
+    }
+
+    if matches!(column.ty, Type::Text(_)) {
+        column.looseness = evaluation::looseness(row.get("Collation"));
     }
 
     if let Type::DateTime {

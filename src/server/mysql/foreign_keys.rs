@@ -3,7 +3,7 @@
 use super::reading::Link;
 use crate::model::dialect::Dialect;
 use crate::model::error::{Error, Result};
-use crate::model::schema::{ForeignKey, Table, TableName};
+use crate::model::schema::{ForeignKey, Reference, Table, TableName};
 use crate::server::batch::Destination;
 use crate::server::error::ServerError;
 use crate::server::wire::{Pool, Row, Session, quote};
@@ -31,12 +31,6 @@ impl Checks {
             Self::Off => "SET foreign_key_checks=0",
         }
     }
-}
-
-/// A foreign key, with the table that has it.
-pub(super) struct Reference {
-    pub(super) child: TableName,
-    pub(super) key: ForeignKey,
 }
 
 /// The references that the account can see, to `table` and to any other that these names spell.

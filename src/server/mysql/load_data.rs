@@ -23,11 +23,8 @@ pub(super) fn obstacle(pool: &Pool, to: Destination<'_>, cargo: &Cargo<'_>) -> O
         return Some(format!("the server fills or computes `{}`", column.name));
     }
 
-    if !is_on(pool, "local_infile") {
-        return Some("the server has local_infile off".into());
-    }
-    if may_commit_midway(pool) {
-        return Some("this server may commit in the middle of a LOAD DATA".into());
+    if let Some(obstacle) = server_obstacle(pool) {
+        return Some(obstacle.into());
     }
 
     if triggers::has_insert_trigger(pool, &table.name) {
@@ -40,6 +37,14 @@ pub(super) fn obstacle(pool: &Pool, to: Destination<'_>, cargo: &Cargo<'_>) -> O
         );
     }
     None
+}
+
+/// Why this server takes no LOAD DATA within a transaction.
+pub(super) fn server_obstacle(pool: &Pool) -> Option<&'static str> {
+    if !is_on(pool, "local_infile") {
+        return Some("the server has local_infile off");
+    }
+    may_commit_midway(pool).then_some("this server may commit in the middle of a LOAD DATA")
 }
 
 /// An id counts even if no row lists it: the server reserves ids for a LOAD DATA in blocks, which
@@ -80,10 +85,10 @@ impl FormWriter for LoadData {
 }
 
 impl LoadData {
-    pub(super) fn new(to: Destination<'_>) -> Self {
+    pub(super) fn new(table: &Table, partitions: &[String]) -> Self {
         Self {
-            table: to.table.clone(),
-            partitions: to.intent.partitions.clone(),
+            table: table.clone(),
+            partitions: partitions.to_vec(),
         }
     }
 

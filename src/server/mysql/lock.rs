@@ -138,6 +138,24 @@ impl TableLock {
     }
 }
 
+/// Waits until a transaction that has passed the lasting fence of this table has ended, and says
+/// whether it has.
+pub(super) fn await_commit(pool: &Pool, table: &TableName) -> bool {
+    let name = commit_lock(table);
+    let sql = format!("SELECT GET_LOCK({name}, {COMMIT_LOCK_SECONDS}) AND RELEASE_LOCK({name})");
+
+    let mut backoff = pool.backoff();
+    while let Ok(answer) = pool.query(&sql) {
+        if answer.first(0) == "1" {
+            return true;
+        }
+        if !matches!(backoff.wait("a commit has not ended yet"), Ok(true)) {
+            break;
+        }
+    }
+    false
+}
+
 impl Drop for TableLock {
     fn drop(&mut self) {
         let mut session = self.session();

@@ -1,7 +1,9 @@
 //! MySQL and MariaDB. Their receipts are kept by the ledger protocol.
 
+mod changing;
 pub(super) mod ddl;
 mod describe;
+mod evaluation;
 mod examination;
 mod foreign_keys;
 mod ledger;
@@ -32,6 +34,8 @@ use self::values::Values;
 use super::Server;
 use super::batch::{Destination, Rows};
 use super::catalog::{Ddl, Described, Design, Effect, SchemaChange};
+use super::change::ChangeSet;
+use super::evaluation::{Answers, Ask};
 use super::extract::Extract;
 use super::form::{Cargo, Offer};
 use super::ledger::Ledger;
@@ -43,6 +47,7 @@ use crate::model::error::{Error, Result};
 use crate::model::features::Features;
 use crate::model::progress::Hooks;
 use crate::model::record::Sink;
+use crate::model::report::Notice;
 use crate::model::schema::{Table, TableName};
 use crate::receipts::evidence::Look;
 
@@ -176,22 +181,22 @@ impl Server for MySql {
         let obstacle = cargo.and_then(|cargo| load_data::obstacle(&self.pool, to, cargo));
         if cargo.is_some() && obstacle.is_none() {
             return Ok(Offer {
-                writer: Arc::new(LoadData::new(to)),
+                writer: Arc::new(LoadData::new(to.table, &to.intent.partitions)),
                 obstacle,
             });
         }
         Ok(Offer {
-            writer: Arc::new(Values::new(to)),
+            writer: Arc::new(Values::new(to.table, &to.intent.partitions)),
             obstacle,
         })
     }
 
     fn rehearse(&self, to: Destination<'_>, rows: &Rows) -> Result<()> {
         let name = &to.table.name;
-        let Err(error) = self
-            .pool
-            .query(&format!("EXPLAIN {}", values::statement(to, rows)))
-        else {
+        let Err(error) = self.pool.query(&format!(
+            "EXPLAIN {}",
+            values::statement(to.table, &to.intent.partitions, rows)
+        )) else {
             return Ok(());
         };
 
@@ -199,6 +204,21 @@ impl Server for MySql {
             return Err(Error::input(name.to_string(), error));
         }
         Err(error.during(&format!("insert into {name}")))
+    }
+
+    fn vet_changes(&self, to: Destination<'_>, changes: &dyn ChangeSet) -> Result<Vec<Notice>> {
+        changing::vet(&self.pool, to.table, changes)?;
+        Ok(Vec::new())
+    }
+
+    fn referrer(&self, table: &Table, rows: &Rows) -> Result<Option<String>> {
+        let mut references = changing::references(&self.pool, table)?;
+        references.retain(|reference| reference.child != table.name);
+        changing::referrer(reading::Link::Pool(&self.pool), table, &references, rows)
+    }
+
+    fn evaluate(&self, asks: &[Ask<'_>]) -> Result<Answers> {
+        evaluation::evaluate(&self.pool, asks)
     }
 
     fn receipts(&self, _: Option<&Path>) -> Box<dyn ReceiptStore + '_> {

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
+use super::changing::{self, Updater};
 use super::foreign_keys::{self, Checks};
-use super::lock::TableLock;
+use super::lock::{TableLock, await_commit};
 use super::reading::{self, Link};
 use super::removal::Remover;
 use super::replacement::Replacement;
@@ -12,15 +13,17 @@ use super::reply::setback;
 use super::reset::{self, Reset};
 use super::transaction::Transaction;
 use super::{MySql, ledger, numbering, sending, triggers};
+use crate::intent::Op;
 use crate::model::error::{Error, Result};
 use crate::model::progress::Backoff;
 use crate::model::record::Sink;
-use crate::model::schema::{Table, TableName};
+use crate::model::schema::{Reference, Table, TableName};
 use crate::receipts::history::History;
-use crate::server::batch::{Applied, Destination, Removal};
+use crate::server::batch::{Applied, Destination, Removal, Rows};
+use crate::server::change::KnownReferences;
 use crate::server::ledger::rows::Row;
 use crate::server::ledger::{
-    Freshness, Inspection, LedgerServer, Setback, Shipment, Started, Via, Void, Work,
+    Control, Freshness, Inspection, LedgerServer, Setback, Shipment, Started, Via, Void, Work,
 };
 use crate::server::lock;
 use crate::server::reader::{ReadError, Select};
@@ -31,6 +34,8 @@ pub(crate) struct Hold {
     lock: Option<TableLock>,
     /// By table: whether a trigger may change its rows. One answer serves for the whole command.
     rewritten: Mutex<HashMap<String, bool>>,
+    references: KnownReferences,
+    updater: Mutex<Updater>,
 }
 
 /// A transaction, with what its kind of work must remember.
@@ -43,6 +48,10 @@ enum Purpose {
     Batch,
     Load(Replacement),
     Reset(Reset),
+    Changes {
+        tables: Vec<TableName>,
+        checks: Checks,
+    },
 }
 
 impl MySql {
@@ -58,6 +67,11 @@ impl MySql {
         *known
             .entry(table.to_string())
             .or_insert_with(|| triggers::rewrites_rows(&self.pool, table))
+    }
+
+    fn references(&self, hold: &Hold, table: &Table) -> Result<Vec<Reference>> {
+        hold.references
+            .of(&table.name, || changing::references(&self.pool, table))
     }
 
     /// Starts a transaction that is not tried again.
@@ -95,6 +109,8 @@ impl LedgerServer for MySql {
         Ok(Hold {
             lock: TableLock::take(&self.pool, tables)?,
             rewritten: Mutex::default(),
+            references: KnownReferences::default(),
+            updater: Mutex::default(),
         })
     }
 
@@ -113,7 +129,7 @@ impl LedgerServer for MySql {
 
     fn obstacle(&self, work: Work<'_>) -> Result<Option<Error>> {
         match work {
-            Work::Batch(_) | Work::Load { removal: None, .. } => Ok(None),
+            Work::Batch(_) | Work::Changes(_) | Work::Load { removal: None, .. } => Ok(None),
             Work::Load {
                 to,
                 removal: Some(removal),
@@ -138,6 +154,13 @@ impl LedgerServer for MySql {
             Work::Load { to, .. } => Open {
                 transaction: self.begin_once(Checks::for_rows(to))?,
                 purpose: Purpose::Load(Replacement::new(to)),
+            },
+            Work::Changes(_) => Open {
+                transaction: Transaction::begin(&self.pool, Checks::On).map_err(setback)?,
+                purpose: Purpose::Changes {
+                    tables: work.tables(),
+                    checks: Checks::On,
+                },
             },
             Work::Reset { tables, .. } => {
                 let mut reset = Reset::plan(&self.pool, tables)?;
@@ -217,7 +240,9 @@ impl LedgerServer for MySql {
 
         let session = &mut open.transaction.session;
         match &mut open.purpose {
-            Purpose::Batch => unreachable!("a batch's transaction removes no rows"),
+            Purpose::Batch | Purpose::Changes { .. } => {
+                unreachable!("only a load or a reset has a removal")
+            }
             Purpose::Load(replacement) => replacement.remove(remover, session, removal)?,
             Purpose::Reset(reset) => reset.empty(remover, session)?,
         }
@@ -230,27 +255,87 @@ impl LedgerServer for MySql {
         open: &mut Open,
         shipment: Shipment<'_>,
     ) -> Result<Applied, Setback> {
+        let Shipment { to, batch, .. } = shipment;
         let session = &mut open.transaction.session;
+        if let Some(lock) = &hold.lock
+            && !matches!(open.purpose, Purpose::Batch | Purpose::Reset(_))
+        {
+            lock.keep_alive();
+        }
+
         let numbering = match &mut open.purpose {
             Purpose::Batch => None,
-            Purpose::Load(replacement) => {
-                if let Some(lock) = &hold.lock {
-                    lock.keep_alive();
-                }
-                replacement.numbering()
-            }
+            Purpose::Load(replacement) => replacement.numbering(),
             Purpose::Reset(reset) => {
                 // The tables share one connection, and only some of them defer their checks.
                 session
-                    .execute(Checks::for_rows(shipment.to).setting())
+                    .execute(Checks::for_rows(to).setting())
                     .map_err(setback)?;
-                reset.numbering(&shipment.to.table.name)
+                reset.numbering(&to.table.name)
+            }
+            Purpose::Changes { checks, .. } => {
+                // Only a new row's parents are checked later.
+                let adds_rows = batch.rows.op == Op::Insert;
+                let wanted = if adds_rows {
+                    Checks::for_rows(to)
+                } else {
+                    Checks::On
+                };
+                if wanted != *checks {
+                    session.retire();
+                    session.execute(wanted.setting()).map_err(setback)?;
+                    *checks = wanted;
+                }
+                None
             }
         };
+        sending::add_receipts(session, shipment)?;
 
-        let rows = &shipment.batch.rows;
-        let numbered = numbering.map(|numbering| numbering.fill(rows));
-        sending::send(session, shipment, numbered.as_ref().unwrap_or(rows))
+        let matched = match batch.rows.op {
+            Op::Insert | Op::InsertNew => {
+                let numbered = numbering.map(|numbering| numbering.fill(&batch.rows));
+                let rows = numbered.as_ref().unwrap_or(&batch.rows);
+                return sending::add_rows(
+                    session,
+                    &*batch.form,
+                    to.table,
+                    &to.intent.partitions,
+                    rows,
+                );
+            }
+            Op::Update { .. } => {
+                lock(&hold.updater).update(&self.pool, session, to, &batch.rows)?
+            }
+            Op::Delete { key } => {
+                let references = self.references(hold, to.table)?;
+                changing::delete(session, to.table, &references, &batch.rows, key)?
+            }
+        };
+        Ok(Applied {
+            matched,
+            ..Applied::default()
+        })
+    }
+
+    /// A savepoint takes the place of any earlier one of its name, so none needs to be given up.
+    fn control(&self, open: &mut Open, step: Control) -> Result<(), Setback> {
+        let sql = match step {
+            Control::Mark => "SAVEPOINT rowferry_attempt",
+            Control::Undo => "ROLLBACK TO SAVEPOINT rowferry_attempt",
+            Control::Keep | Control::CheckAtOnce => return Ok(()),
+        };
+        open.transaction.session.execute(sql).map_err(setback)?;
+        Ok(())
+    }
+
+    fn referrer_within(
+        &self,
+        via: Via<'_, Self>,
+        table: &Table,
+        rows: &Rows,
+    ) -> Result<Option<String>> {
+        let references = self.references(via.lock, table)?;
+        changing::referrer(self.link(via.transaction), table, &references, rows)
     }
 
     fn check_parents(&self, via: Via<'_, Self>, table: &Table) -> Result<()> {
@@ -270,6 +355,18 @@ impl LedgerServer for MySql {
                 transaction.commit_replacement(lock, &[replacement.table])
             }
             Purpose::Reset(reset) => transaction.commit_replacement(lock, &reset.tables()),
+            Purpose::Changes { tables, .. } => {
+                let committed = transaction.commit_replacement(lock, &tables);
+
+                // It may have no row in the ledger, so no reading of that would wait for it.
+                let has_ended = || lock.is_some() && await_commit(&self.pool, &tables[0]);
+                match committed {
+                    Err(setback) if setback.may_have_committed() && !has_ended() => {
+                        Err(setback.lasting())
+                    }
+                    other => other,
+                }
+            }
         }
     }
 

@@ -81,11 +81,16 @@ pub(super) fn read(
 
 fn statement(table: &Table, select: Select<'_>) -> String {
     match select {
-        Select::Rows { columns, bounds } => {
-            let list: Vec<String> = columns
+        Select::Rows {
+            columns,
+            forms,
+            bounds,
+        } => {
+            let mut list: Vec<String> = columns
                 .iter()
                 .map(|index| printed(&table.columns[*index]))
                 .collect();
+            list.extend(select::key_forms(table, forms, &quote::WORDS));
             select::statement(&list.join(","), table, bounds, &quote::WORDS)
         }
         Select::Count(bounds) => select::statement("COUNT(*)", table, bounds, &quote::WORDS),

@@ -3,12 +3,12 @@
 //! Wherever other tables reference this one, the removal runs without the server's checks. Every
 //! reference is then checked just before the commit, when the new rows are there.
 
-use super::foreign_keys::{self, Reference};
+use super::foreign_keys;
 use super::numbering::Numbering;
 use super::removal::Remover;
 use crate::intent::Atomicity;
 use crate::model::error::{Error, Result};
-use crate::model::schema::TableName;
+use crate::model::schema::{Reference, TableName};
 use crate::model::syntax::Syntax;
 use crate::server::batch::{Destination, Removal};
 use crate::server::wire::{Pool, Session};

@@ -102,7 +102,7 @@ pub(super) fn setback(error: ServerError) -> Setback {
     let told = if error.is_unreachable() {
         CommitError::Error(error.during("connect"))
     } else if error.number() == Some(DUPLICATE_KEY) {
-        CommitError::Refused(format!("{error} (see --on-duplicate)"))
+        CommitError::Refused(format!("{error} (see --on-duplicate and --key)"))
     } else if reply == Reply::Refused {
         CommitError::Refused(error.to_string())
     } else {

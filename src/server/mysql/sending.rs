@@ -7,11 +7,12 @@
 use super::reply::{DUPLICATE_KEY, HARMLESS_WARNINGS, setback};
 use super::{ledger, load_data, values};
 use crate::intent::Op;
+use crate::model::schema::Table;
 use crate::server::batch::{Applied, CommitError, Rows};
 use crate::server::error::ServerError;
-use crate::server::form::Address;
+use crate::server::form::{Address, FormWriter};
 use crate::server::ledger::{Cause, Setback, Shipment};
-use crate::server::wire::Session;
+use crate::server::wire::{Done, Session};
 
 const UNDO_LOAD_DATA: &str = "ROLLBACK TO SAVEPOINT rowferry";
 
@@ -21,42 +22,37 @@ enum Streamed {
     Undone { reason: String },
 }
 
-/// `rows` are those of the batch, with any ids that the client has given them.
-pub(super) fn send(
+/// Adds rows to a table, in this form or else as VALUES.
+pub(super) fn add_rows(
     session: &mut Session,
-    shipment: Shipment<'_>,
+    form: &dyn FormWriter,
+    table: &Table,
+    partitions: &[String],
     rows: &Rows,
 ) -> Result<Applied, Setback> {
-    add_receipts(session, shipment)?;
-
     let address = Address {
-        table: &shipment.to.table.name,
+        table: &table.name,
         label: None,
         overwrites: false,
     };
-    let payload = shipment.batch.form.write(rows, address);
-    let Some(lines) = payload.stream else {
-        let duplicates = insert(session, &payload.sql, rows)?;
-        return Ok(Applied {
-            duplicates,
-            fallback: None,
-        });
-    };
+    let payload = form.write(rows, address);
 
-    match stream(session, &payload.sql, lines, rows.count()).map_err(setback)? {
-        Streamed::Stored => Ok(Applied::default()),
-        Streamed::Undone { reason } => {
-            let duplicates = insert(session, &values::statement(shipment.to, rows), rows)?;
-            // The rows were sound, so it is LOAD DATA that this server does not take well.
-            Ok(Applied {
-                duplicates,
-                fallback: Some(reason),
-            })
+    let mut applied = Applied::default();
+    let mut sql = payload.sql;
+    if let Some(lines) = payload.stream {
+        match stream(session, &sql, lines, rows.count()).map_err(setback)? {
+            Streamed::Stored => return Ok(applied),
+            // If the rows prove sound, it is LOAD DATA that this server does not take well.
+            Streamed::Undone { reason } => applied.fallback = Some(reason),
         }
+        sql = values::statement(table, partitions, rows);
     }
+
+    applied.duplicates = insert(session, &sql, rows)?;
+    Ok(applied)
 }
 
-fn add_receipts(session: &mut Session, shipment: Shipment<'_>) -> Result<(), Setback> {
+pub(super) fn add_receipts(session: &mut Session, shipment: Shipment<'_>) -> Result<(), Setback> {
     for sql in ledger::inserts("INSERT INTO", &shipment.to.table.name, shipment.receipts) {
         let Err(error) = session.execute(&sql) else {
             continue;
@@ -74,22 +70,29 @@ fn add_receipts(session: &mut Session, shipment: Shipment<'_>) -> Result<(), Set
     Ok(())
 }
 
-/// Returns how many rows were left out for their keys.
-fn insert(session: &mut Session, sql: &str, rows: &Rows) -> Result<u64, Setback> {
+/// Runs a statement that writes rows, and takes a warning for a refusal.
+pub(super) fn execute(session: &mut Session, sql: &str) -> Result<Done, Setback> {
     let done = session.execute(sql).map_err(setback)?;
     if done.warnings > 0 {
         check_warnings(session)?;
     }
+    Ok(done)
+}
 
+/// Returns how many rows were left out for their keys.
+fn insert(session: &mut Session, sql: &str, rows: &Rows) -> Result<u64, Setback> {
+    let stored = execute(session, sql)?.affected;
     let sent = rows.count();
-    match rows.op {
-        Op::Insert if done.affected != sent => Err(Setback::refused(format!(
-            "it stored {} of {sent} rows",
-            done.affected
-        ))),
-        Op::InsertNew => Ok(sent.saturating_sub(done.affected)),
-        _ => Ok(0),
+
+    if rows.op == Op::InsertNew {
+        return Ok(sent.saturating_sub(stored));
     }
+    if stored != sent {
+        return Err(Setback::refused(format!(
+            "it stored {stored} of {sent} rows"
+        )));
+    }
+    Ok(0)
 }
 
 /// A warning means that the server has stored something other than it was sent.

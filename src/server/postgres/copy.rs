@@ -1,7 +1,7 @@
 //! Rows in the text format of COPY.
 
 use super::quote;
-use super::values::Insert;
+use super::values;
 use crate::encode::CellKind;
 use crate::model::schema::{Table, TableName, Type};
 use crate::server::batch::Rows;
@@ -23,7 +23,7 @@ impl FormWriter for CopyText {
 pub(super) fn payload(name: &TableName, table: &Table, rows: &Rows, version: u32) -> Payload {
     let Some(lines) = lines(table, rows) else {
         return Payload {
-            sql: Insert::new(table, rows, version).statement(name),
+            sql: values::insert(name, table, rows, version),
             stream: None,
         };
     };
@@ -63,7 +63,7 @@ fn lines(table: &Table, rows: &Rows) -> Option<String> {
     for _ in 0..rows.count() {
         for (column, cell) in columns.iter().zip(&mut cells) {
             match cell.kind {
-                CellKind::Generated | CellKind::Expression => return None,
+                CellKind::Generated | CellKind::Expression | CellKind::Absent => return None,
                 CellKind::Null => out.push_str(r"\N"),
                 CellKind::Value | CellKind::Default => write_value(column, cell.text, &mut out),
             }

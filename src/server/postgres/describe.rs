@@ -4,7 +4,7 @@
 
 use super::catalog::{self, RELATIONS, Relation, RelationKind, oid};
 use super::pool::{Pool, TextRows};
-use super::types;
+use super::{evaluation, types};
 use crate::encode::default_cell;
 use crate::model::error::{Error, Result, suggestion};
 use crate::model::schema::{Column, Fill, ForeignKey, Model, Table, TableName, Type, fold};
@@ -20,7 +20,9 @@ const COLUMNS: &str = "WITH RECURSIVE b(n, id, size, brackets, step) AS (SELECT 
     WHERE typtype = 'd' OR (typcategory = 'A' AND left(typname, 1) = '_')) \
     SELECT DISTINCT ON (a.attnum) a.attname, format_type(id, size) || brackets, (SELECT json_agg(enumlabel) FROM pg_enum WHERE enumtypid = id), \
     a.attnotnull OR t.typnotnull, pg_get_expr(d.adbin, d.adrelid), pg_get_serial_sequence($table::text, a.attname), \
-    to_json(a)->>'attgenerated', a.attndims, t.typdefault IS NOT NULL \
+    to_json(a)->>'attgenerated', a.attndims, t.typdefault IS NOT NULL, \
+    (SELECT quote_ident(nspname) || '.' || quote_ident(collname) FROM pg_collation l JOIN pg_namespace s ON s.oid = collnamespace \
+    WHERE l.oid = a.attcollation AND to_json(l)->>'collisdeterministic' = 'false') \
     FROM pg_attribute a JOIN b ON n = a.attnum JOIN pg_type t ON t.oid = a.atttypid LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum \
     WHERE a.attrelid = $table AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum, step DESC";
 
@@ -138,6 +140,7 @@ fn column(row: &[String], encoding: &str) -> Column {
         generated,
         dimensions,
         type_has_default,
+        loose_collation,
     ] = row
     else {
         unreachable!("the query has these columns")
@@ -156,6 +159,9 @@ fn column(row: &[String], encoding: &str) -> Column {
     column.generated = !generated.is_empty();
     column.draws_numbers = sequence.is_empty() && default.contains("nextval(");
     column.fill_keyword = "DEFAULT".into();
+    if matches!(column.ty, Type::Text(_)) {
+        column.looseness = evaluation::looseness(declared, loose_collation);
+    }
 
     let has_default = !default.is_empty() || type_has_default == "t";
     if column.auto_increment {

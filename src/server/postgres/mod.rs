@@ -4,11 +4,13 @@
 
 mod catalog;
 mod cell_checks;
+mod changing;
 mod connect;
 mod copy;
 pub(super) mod ddl;
 mod dependents;
 mod describe;
+mod evaluation;
 mod examination;
 pub(super) mod fetch;
 mod greenplum;
@@ -34,9 +36,11 @@ use std::sync::Arc;
 use self::copy::CopyText;
 use self::pool::Pool;
 use self::reading::Link;
-use self::values::{Insert, Values};
+use self::values::Values;
 use super::batch::{Destination, Rows};
 use super::catalog::{Ddl, Described, Design, Effect, SchemaChange};
+use super::change::ChangeSet;
+use super::evaluation::{Answers, Ask};
 use super::extract::{Extract, Origin};
 use super::form::{Cargo, Offer};
 use super::ledger::Ledger;
@@ -49,6 +53,7 @@ use crate::model::error::{Error, Result};
 use crate::model::features::{Caps, Features, Refusals, ValueLimits};
 use crate::model::progress::Hooks;
 use crate::model::record::Sink;
+use crate::model::report::Notice;
 use crate::model::schema::{Table, TableName};
 use crate::model::syntax::Syntax;
 use crate::receipts::evidence::Look;
@@ -65,7 +70,7 @@ pub(super) struct Postgres {
 }
 
 fn refusals(pool: &Pool) -> Refusals {
-    let on_duplicate = "--on-duplicate needs PostgreSQL 9.5 or Greenplum 7; use --clear instead";
+    let on_duplicate = "--on-duplicate skip needs PostgreSQL 9.5 or Greenplum 7";
     let partitions = "PostgreSQL has no --partitions; name the partition itself with --table";
     Refusals {
         on_duplicate: (pool.version_number < UPSERT_VERSION).then(|| on_duplicate.into()),
@@ -236,11 +241,8 @@ impl Server for Postgres {
 
     fn rehearse(&self, to: Destination<'_>, rows: &Rows) -> Result<()> {
         let name = &to.table.name;
-        let insert = Insert::new(to.table, rows, self.pool.version_number);
-        let Err(error) = self
-            .pool
-            .query(&format!("EXPLAIN {}", insert.statement(name)))
-        else {
+        let insert = values::insert(name, to.table, rows, self.pool.version_number);
+        let Err(error) = self.pool.query(&format!("EXPLAIN {insert}")) else {
             return Ok(());
         };
 
@@ -248,6 +250,21 @@ impl Server for Postgres {
             return Err(Error::input(name.to_string(), error));
         }
         Err(error.during(&format!("insert into {name}")))
+    }
+
+    fn vet_changes(&self, to: Destination<'_>, changes: &dyn ChangeSet) -> Result<Vec<Notice>> {
+        changing::vet(&self.pool, to.table, changes)?;
+        Ok(Vec::new())
+    }
+
+    fn referrer(&self, table: &Table, rows: &Rows) -> Result<Option<String>> {
+        let mut references = changing::references(&self.pool, table)?;
+        references.retain(|reference| reference.child != table.name);
+        changing::referrer(Link::Pool(&self.pool), table, &references, rows)
+    }
+
+    fn evaluate(&self, asks: &[Ask<'_>]) -> Result<Answers> {
+        evaluation::evaluate(&self.pool, asks)
     }
 
     fn receipts(&self, _: Option<&Path>) -> Box<dyn ReceiptStore + '_> {

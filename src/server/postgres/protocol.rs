@@ -6,17 +6,19 @@ use super::reading::{self, Link};
 use super::removal::{self, Emptying, Way};
 use super::reply::{self, setback};
 use super::sequences::KnownSequences;
-use super::{Postgres, ledger, sending};
+use super::{Postgres, changing, ledger, sending};
+use crate::intent::Op;
 use crate::model::error::{Error, Result};
 use crate::model::progress::Backoff;
 use crate::model::record::Sink;
-use crate::model::schema::{Table, TableName};
+use crate::model::schema::{Reference, Table, TableName};
 use crate::receipts::history::History;
-use crate::server::batch::{Applied, Destination, Removal};
+use crate::server::batch::{Applied, Destination, Removal, Rows};
+use crate::server::change::KnownReferences;
 use crate::server::error::ServerError;
 use crate::server::ledger::rows::Row;
 use crate::server::ledger::{
-    Freshness, Inspection, LedgerServer, Setback, Shipment, Started, Via, Void, Work,
+    Control, Freshness, Inspection, LedgerServer, Setback, Shipment, Started, Via, Void, Work,
 };
 use crate::server::reader::{ReadError, Select};
 
@@ -27,6 +29,7 @@ const DEFER_CONSTRAINTS: &str = "SET CONSTRAINTS ALL DEFERRED";
 pub(crate) struct Hold {
     lock: TableLock,
     sequences: KnownSequences,
+    references: KnownReferences,
 }
 
 /// A transaction. Dropping its session closes the connection, which rolls it back.
@@ -37,8 +40,8 @@ pub(crate) struct Open {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
-    /// A batch, or all of one table's load.
-    OneTable,
+    /// A batch, all of one table's load, or changes by key.
+    Rows,
     Reset,
 }
 
@@ -50,20 +53,25 @@ impl Postgres {
         }
     }
 
-    fn begin_for_one_table(&self, hold: &Hold, work: Work<'_>) -> Result<Started<Open>, Setback> {
+    fn references(&self, hold: &Hold, table: &Table) -> Result<Vec<Reference>> {
+        hold.references
+            .of(&table.name, || changing::references(&self.pool, table))
+    }
+
+    fn begin_for_rows(&self, hold: &Hold, work: Work<'_>) -> Result<Started<Open>, Setback> {
         let session = hold
             .lock
             .begin(&self.pool, &work.tables())
             .map_err(setback)?;
         let mut session = session.ok_or_else(Setback::lost_lock)?;
 
-        if matches!(work, Work::Load { .. }) {
+        if !matches!(work, Work::Batch(_)) {
             query(&mut session, DEFER_CONSTRAINTS).map_err(setback)?;
         }
         Ok(Started {
             transaction: Open {
                 session,
-                purpose: Purpose::OneTable,
+                purpose: Purpose::Rows,
             },
             warning: None,
         })
@@ -130,7 +138,7 @@ impl Postgres {
 /// The setback of a COMMIT. Deferred constraints and triggers can still refuse the rows then.
 fn setback_of_commit(error: ServerError, purpose: Purpose) -> Setback {
     let is_rolled_back = reply::refuses_data(&error);
-    let setback = if purpose == Purpose::OneTable {
+    let setback = if purpose == Purpose::Rows {
         setback(error)
     } else if error.has_state(&[reply::BROKEN_CONSTRAINT]) {
         Error::input("the tables", error).into()
@@ -157,6 +165,7 @@ impl LedgerServer for Postgres {
         Ok(Hold {
             lock: TableLock::take(&self.pool, tables)?,
             sequences: KnownSequences::default(),
+            references: KnownReferences::default(),
         })
     }
 
@@ -175,7 +184,9 @@ impl LedgerServer for Postgres {
 
     fn begin(&self, hold: &Hold, work: Work<'_>) -> Result<Started<Open>, Setback> {
         match work {
-            Work::Batch(_) | Work::Load { .. } => self.begin_for_one_table(hold, work),
+            Work::Batch(_) | Work::Load { .. } | Work::Changes(_) => {
+                self.begin_for_rows(hold, work)
+            }
             Work::Reset { .. } => Ok(self.begin_reset(hold, &work.tables())?),
         }
     }
@@ -254,10 +265,48 @@ impl LedgerServer for Postgres {
     ) -> Result<Applied, Setback> {
         let session = &mut open.session;
         sending::add_receipts(session, shipment)?;
-        hold.sequences
-            .pass_ids(session, shipment.to.table, &shipment.batch.rows)
-            .map_err(setback)?;
-        sending::add_rows(session, shipment, self.pool.version_number)
+
+        let table = shipment.to.table;
+        let rows = &shipment.batch.rows;
+        if !matches!(rows.op, Op::Delete { .. }) {
+            hold.sequences
+                .pass_ids(session, table, rows)
+                .map_err(setback)?;
+        }
+
+        let sql = match rows.op {
+            Op::Insert | Op::InsertNew => {
+                return sending::add_rows(session, shipment, self.pool.version_number);
+            }
+            Op::Update { .. } => changing::update(table, rows),
+            Op::Delete { .. } => changing::delete(table, &self.references(hold, table)?, rows),
+        };
+        let matched = changing::run(&self.pool, session, table, rows, &sql).map_err(setback)?;
+        Ok(Applied {
+            matched,
+            ..Applied::default()
+        })
+    }
+
+    fn control(&self, open: &mut Open, step: Control) -> Result<(), Setback> {
+        let sql = match step {
+            Control::Mark => "SAVEPOINT rowferry",
+            Control::Keep => "RELEASE SAVEPOINT rowferry",
+            Control::Undo => "ROLLBACK TO SAVEPOINT rowferry; RELEASE SAVEPOINT rowferry",
+            Control::CheckAtOnce => "SET CONSTRAINTS ALL IMMEDIATE",
+        };
+        query(&mut open.session, sql).map_err(setback)?;
+        Ok(())
+    }
+
+    fn referrer_within(
+        &self,
+        via: Via<'_, Self>,
+        table: &Table,
+        rows: &Rows,
+    ) -> Result<Option<String>> {
+        let references = self.references(via.lock, table)?;
+        changing::referrer(self.link(via.transaction), table, &references, rows)
     }
 
     /// The fence was passed in `begin`, and its shared lock has kept the next holder out since.

@@ -58,11 +58,7 @@ pub(super) fn input<'c>(ty: &Type, cell: &'c str) -> Cow<'c, str> {
 /// Writes an array, or one of its elements.
 fn write_array(ty: &Type, cell: &str, out: &mut String) {
     match Nested::read(ty, cell) {
-        Nested::Scalar(text) => {
-            out.push('"');
-            out.push_str(&input(ty, &text).replace('\\', r"\\").replace('"', "\\\""));
-            out.push('"');
-        }
+        Nested::Scalar(text) => write_element(&input(ty, &text), out),
         Nested::List(items) => {
             out.push('{');
             for (index, (ty, item)) in items.into_iter().enumerate() {
@@ -75,4 +71,16 @@ fn write_array(ty: &Type, cell: &str, out: &mut String) {
         }
         Nested::Null | Nested::Map(..) => out.push_str("NULL"),
     }
+}
+
+/// Writes a text as an element of an array.
+#[inline]
+pub(super) fn write_element(text: &str, out: &mut String) {
+    out.push('"');
+    if text.bytes().any(|byte| byte == b'\\' || byte == b'"') {
+        out.push_str(&text.replace('\\', r"\\").replace('"', "\\\""));
+    } else {
+        out.push_str(text);
+    }
+    out.push('"');
 }

@@ -107,10 +107,15 @@ pub(super) fn read(
     sink: &mut Sink<'_>,
 ) -> Result<()> {
     let halt = match select {
-        Select::Rows { columns, bounds } => {
+        Select::Rows {
+            columns,
+            forms,
+            bounds,
+        } => {
             let scanned = Scan {
                 table,
                 columns,
+                forms,
                 bounds,
             }
             .run(link, sink);
@@ -144,6 +149,7 @@ fn push_value(rows: &TextRows, sink: &mut Sink<'_>) -> Option<Halt> {
 struct Scan<'a> {
     table: &'a Table,
     columns: &'a [usize],
+    forms: &'a [usize],
     bounds: &'a Bounds,
 }
 
@@ -173,7 +179,8 @@ impl Scan<'_> {
             .iter()
             .map(|index| &self.table.columns[*index])
             .collect();
-        let list: Vec<String> = columns.iter().copied().map(printed).collect();
+        let mut list: Vec<String> = columns.iter().copied().map(printed).collect();
+        list.extend(select::key_forms(self.table, self.forms, &quote::WORDS));
         let sql = select::statement(&list.join(","), self.table, self.bounds, &quote::WORDS);
 
         let no_params: [&str; 0] = [];
@@ -187,6 +194,11 @@ impl Scan<'_> {
                     Some(bytes) => fields.push_bytes(bytes),
                     None => fields.push(Field::NULL),
                 }
+            }
+
+            for place in columns.len()..list.len() {
+                let form: Option<&str> = row.try_get(place)?;
+                fields.push_bytes(form.unwrap_or_default().as_bytes());
             }
 
             line += 1;

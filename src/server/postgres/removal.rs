@@ -30,7 +30,7 @@ fn listed(tables: &[TableName]) -> String {
     names.join(", ")
 }
 
-fn check_heirs(pool: &Pool, tables: &[TableName]) -> Result<()> {
+pub(super) fn check_heirs(pool: &Pool, tables: &[TableName]) -> Result<()> {
     if let Some(heir) = dependents::heir(pool, tables)? {
         return Err(Error::usage(format!(
             "removing rows of {} would remove those of {heir}, which inherits from it; remove them yourself first",

@@ -106,9 +106,7 @@ pub(super) fn setback(error: ServerError) -> Setback {
     if error.may_pass() {
         Setback::new(Cause::Passing(reason.clone()), CommitError::Failed(reason))
     } else if error.kind == Kind::Duplicate {
-        Setback::refused(format!(
-            "{reason} (see --on-duplicate, which goes by one key of plain columns)"
-        ))
+        Setback::refused(format!("{reason} (see --on-duplicate and --key)"))
     } else if refuses_data(&error) {
         Setback::refused(reason)
     } else {

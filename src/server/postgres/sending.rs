@@ -6,7 +6,7 @@ use postgres::Client;
 
 use super::pool::query;
 use super::reply::setback;
-use super::values::Insert;
+use super::values;
 use super::{copy, ledger};
 use crate::intent::Op;
 use crate::model::options::Form;
@@ -46,36 +46,25 @@ pub(super) fn add_rows(
     let table = shipment.to.table;
     let rows = &shipment.batch.rows;
 
-    // What a statement with ON CONFLICT must store is known only from how it was written.
-    let (payload, due) = if rows.op == Op::Insert {
-        (plain_payload(shipment, version), rows.count())
-    } else {
-        let insert = Insert::new(table, rows, version);
-        (
-            Payload {
-                sql: insert.statement(&table.name),
-                stream: None,
-            },
-            insert.rows_due(),
-        )
-    };
+    if rows.op == Op::InsertNew {
+        let insert = Payload {
+            sql: values::insert(&table.name, table, rows, version),
+            stream: None,
+        };
+        let stored = transmit(client, &insert).map_err(setback)?;
+        return Ok(Applied {
+            duplicates: rows.count().saturating_sub(stored),
+            ..Applied::default()
+        });
+    }
 
-    let stored = transmit(client, &payload).map_err(setback)?;
-    if stored < due {
+    let stored = transmit(client, &plain_payload(shipment, version)).map_err(setback)?;
+    if stored < rows.count() {
         return Err(Setback::refused(format!(
             "it stored only {stored} of them, as a trigger may"
         )));
     }
-
-    let duplicates = if rows.op == Op::InsertNew {
-        rows.count().saturating_sub(stored)
-    } else {
-        0
-    };
-    Ok(Applied {
-        duplicates,
-        fallback: None,
-    })
+    Ok(Applied::default())
 }
 
 /// COPY needs no questions beforehand. So unless the user has chosen a form, it also carries the

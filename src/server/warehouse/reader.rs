@@ -27,9 +27,9 @@ fn literal(ty: &Type, cell: &str) -> String {
 
 fn statement(table: &Table, select: Select<'_>) -> String {
     match select {
-        Select::Rows { columns, bounds } => {
-            select::statement(&insert::column_names(table, columns), table, bounds, &WORDS)
-        }
+        Select::Rows {
+            columns, bounds, ..
+        } => select::statement(&insert::column_names(table, columns), table, bounds, &WORDS),
         Select::Count(bounds) => select::statement("COUNT(*)", table, bounds, &WORDS),
         Select::Greatest(column) => {
             let greatest = format!("MAX({})", quote::name(&table.columns[column].name));

@@ -35,12 +35,12 @@ pub(crate) fn write_value(ty: &Type, cell: &str, out: &mut String) {
     }
 }
 
-/// Appends the column list and the rows. `write_cell` writes a cell that holds a value.
+/// Appends the column list and the rows. `write_value` writes a cell that holds a value.
 pub(crate) fn write_rows(
     table: &Table,
     rows: &Rows,
     out: &mut String,
-    write_cell: impl Fn(&Type, &str, &mut String),
+    write_value: impl Fn(&Type, &str, &mut String),
 ) {
     *out += &format!("({}) VALUES ", column_names(table, &rows.columns));
     out.reserve(usize::try_from(rows.cells.weight()).unwrap_or(0));
@@ -55,12 +55,7 @@ pub(crate) fn write_rows(
     for row in 0..rows.count() {
         out.push_str(if row == 0 { "(" } else { ",(" });
         for (column, cell) in columns.iter().zip(&mut cells) {
-            match cell.kind {
-                CellKind::Value => write_cell(&column.ty, cell.text, out),
-                CellKind::Null => out.push_str("NULL"),
-                CellKind::Default | CellKind::Generated => out.push_str(&column.fill_keyword),
-                CellKind::Expression => write_expression(cell, out),
-            }
+            write_cell(column, cell, out, &write_value);
             out.push(',');
         }
 
@@ -70,7 +65,24 @@ pub(crate) fn write_rows(
     }
 }
 
-fn write_expression(cell: Cell<'_>, out: &mut String) {
+#[inline]
+pub(crate) fn write_cell(
+    column: &Column,
+    cell: Cell<'_>,
+    out: &mut String,
+    write_value: &impl Fn(&Type, &str, &mut String),
+) {
+    match cell.kind {
+        CellKind::Value => write_value(&column.ty, cell.text, out),
+        CellKind::Null => out.push_str("NULL"),
+        CellKind::Default | CellKind::Generated | CellKind::Absent => {
+            out.push_str(&column.fill_keyword)
+        }
+        CellKind::Expression => write_expression(cell, out),
+    }
+}
+
+pub(crate) fn write_expression(cell: Cell<'_>, out: &mut String) {
     for term in cell.terms() {
         // Spaces keep a literal from merging with its neighbours.
         let is_literal = !matches!(term, Term::Sql(_));

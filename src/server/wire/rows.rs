@@ -49,6 +49,10 @@ impl Rows {
 }
 
 impl<'a> Row<'a> {
+    pub(crate) fn cells(self) -> &'a [Option<String>] {
+        self.cells
+    }
+
     /// The cell at this position; empty if it is NULL or absent.
     pub(crate) fn at(self, index: usize) -> &'a str {
         self.cells

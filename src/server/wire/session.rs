@@ -125,6 +125,11 @@ impl Session {
         self.run(|conn| execute(conn, sql))
     }
 
+    /// Runs several statements that give no rows, up to the first that fails.
+    pub(crate) fn execute_each(&mut self, sql: &str) -> Result<Vec<Done>, ServerError> {
+        self.run(|conn| execute_each(conn, sql))
+    }
+
     /// Runs a LOAD DATA LOCAL whose file has this name and these bytes.
     pub(crate) fn feed(
         &mut self,
@@ -195,6 +200,25 @@ fn execute(conn: &mut Conn, sql: &str) -> Result<Done, ServerError> {
         warnings: conn.warnings(),
         info: conn.info_str().into_owned(),
     })
+}
+
+fn execute_each(conn: &mut Conn, sql: &str) -> Result<Vec<Done>, ServerError> {
+    let mut results = conn.query_iter(padded(sql))?;
+
+    let mut replies = Vec::new();
+    while let Some(result) = results.iter() {
+        replies.push(Done {
+            affected: result.affected_rows(),
+            warnings: result.warnings(),
+            info: result.info_str().into_owned(),
+        });
+
+        // The driver gives the error of a later statement in the place of a row.
+        for row in result {
+            row?;
+        }
+    }
+    Ok(replies)
 }
 
 fn stream(

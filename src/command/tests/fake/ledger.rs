@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::life::Passage;
 use super::server::LOST_CONNECTION;
 use super::{FakeServer, MemoryTable, Row, World};
+use crate::intent::Op;
 use crate::model::error::{Error, Result};
 use crate::model::progress::Backoff;
 use crate::model::record::Sink;
@@ -15,8 +16,8 @@ use crate::server::Server;
 use crate::server::batch::{Applied, CommitError, Destination, Removal};
 use crate::server::ledger::rows::{self, StoredRow};
 use crate::server::ledger::{
-    Cause, Freshness, Inspection, LOST_LOCK, LedgerServer, Setback, Shipment, Started, Via, Void,
-    Work,
+    Cause, Control, Freshness, Inspection, LOST_LOCK, LedgerServer, Setback, Shipment, Started,
+    Via, Void, Work,
 };
 use crate::server::reader::{ReadError, Select};
 
@@ -195,11 +196,30 @@ impl LedgerServer for FakeServer<'_> {
 
         draft.add_missing(shipment.receipts);
 
-        // An upsert takes a statement's rows in order, so the last one for a key stays.
-        for row in Row::all_of(&shipment.batch.rows) {
-            draft.table.insert(&[row]);
+        let rows = Row::all_of(&shipment.batch.rows);
+        let is_stored = |row: &&Row| {
+            draft.table.is_keyed && draft.table.rows.iter().any(|stored| stored.id == row.id)
+        };
+        let matched = rows.iter().filter(is_stored).count() as u64;
+
+        match shipment.batch.rows.op {
+            Op::Insert if matched > 0 => {
+                return Err(Setback::refused("a key is there already".into()));
+            }
+            Op::Insert => draft.table.insert(&rows),
+            Op::Update { .. } if matched == rows.len() as u64 => draft.table.insert(&rows),
+            Op::Update { .. } => {}
+            Op::InsertNew | Op::Delete { .. } => unreachable!("no history skips or deletes by key"),
         }
-        Ok(Applied::default())
+        Ok(Applied {
+            matched,
+            ..Applied::default()
+        })
+    }
+
+    /// A statement that is refused has changed nothing here, so there is nothing to undo.
+    fn control(&self, _: &mut Draft, _: Control) -> Result<(), Setback> {
+        Ok(self.life.pass_moment()?)
     }
 
     fn commit(&self, _: &(), draft: Draft) -> Result<(), Setback> {

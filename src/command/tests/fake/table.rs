@@ -138,7 +138,9 @@ impl MemoryTable {
 
     fn result_of(&self, select: Select<'_>) -> Vec<Vec<String>> {
         match select {
-            Select::Rows { columns, bounds } => {
+            Select::Rows {
+                columns, bounds, ..
+            } => {
                 let cells_of = |row: &Row| columns.iter().map(|column| row.cell(*column)).collect();
                 self.within(bounds).into_iter().map(cells_of).collect()
             }
