@@ -552,13 +552,21 @@ fn a_load_after_a_partial_update_replaces_whole_rows() {
     options.send = rowferry::Form::Bulk;
     options.update_only = true;
     loader
-        .load("t", &[db.path("first.csv").into()], &options)
+        .load(
+            "t",
+            &[rowferry::Input::file(db.path("first.csv"))],
+            &options,
+        )
         .unwrap();
     assert_eq!(db.rows("t"), ["1|b|2020-01-01 00:00:00"]);
 
     options.update_only = false;
     loader
-        .load("t", &[db.path("second.csv").into()], &options)
+        .load(
+            "t",
+            &[rowferry::Input::file(db.path("second.csv"))],
+            &options,
+        )
         .unwrap();
     assert_eq!(
         db.lines_of("SELECT s FROM t WHERE at > '2021-01-01 00:00:00'"),

@@ -11,7 +11,7 @@ use crate::check::Landmarks;
 use crate::check::bounds::Bounds;
 use crate::command::reports::Reports;
 use crate::command::sequence::{self, Work};
-use crate::command::{Context, Part};
+use crate::command::{Context, Part, dry_run};
 use crate::load::{self, Channel, Job};
 use crate::model::error::{Error, Result};
 use crate::model::options::{Clear, Form, Options};
@@ -152,6 +152,7 @@ impl<'a> Bench<'a> {
     pub(super) fn rows(&self, columns: &[usize], separator: &str) -> Result<Vec<String>> {
         let mut rows = Vec::new();
         let select = Select::Rows {
+            forms: &[],
             columns,
             bounds: &Bounds::default(),
         };
@@ -171,7 +172,7 @@ impl<'a> Bench<'a> {
     /// Whether the table holds these rows and no other.
     fn holds_only(&self, sample: &Sample) -> Result<Seen> {
         let mut report = Report::default();
-        let verified = sequence::verify(self.context, &self.part(sample)?, &mut report);
+        let verified = dry_run::verify(self.context, &self.part(sample)?, &mut report);
         check_none_refused(&report)?;
 
         if let Err(Error::Missing { places, .. }) = &verified {

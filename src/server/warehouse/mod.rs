@@ -58,7 +58,7 @@ use crate::model::error::Result;
 use crate::model::features::Features;
 use crate::model::progress::Hooks;
 use crate::model::report::Notice;
-use crate::model::schema::TableName;
+use crate::model::schema::{Table, TableName};
 
 #[derive(Debug)]
 pub(super) struct Warehouse {
@@ -165,6 +165,10 @@ impl Server for Warehouse {
             to,
             &self.values_form(to).write(rows, address).sql,
         )
+    }
+
+    fn restated_columns(&self, table: &Table) -> Result<Vec<usize>> {
+        keyed::partial::restated_columns(&self.pool, table)
     }
 
     fn vet_changes(&self, to: Destination<'_>, changes: &dyn ChangeSet) -> Result<Vec<Notice>> {

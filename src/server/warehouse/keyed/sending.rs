@@ -7,6 +7,7 @@ use super::step::{self, Kind, Step};
 use super::vetting;
 use crate::model::dialect::Dialect;
 use crate::model::error::Error;
+use crate::model::progress::Event;
 use crate::receipts::history::Entry;
 use crate::receipts::table_change::ChangeKind;
 use crate::server::batch::{CommitError, Destination, Outcome};
@@ -77,7 +78,7 @@ struct Sender<'a> {
 impl<'a> Sender<'a> {
     fn send(&mut self, steps: &[Step<'_>]) -> Result<(), Halt> {
         let Self { server, to, .. } = *self;
-        let is_all_or_nothing = vetting::is_all_or_nothing(to);
+        let is_all_or_nothing = to.intent.is_all_or_nothing();
         let may_transact = is_all_or_nothing && vetting::takes_transaction(server, to, steps);
 
         let needs_transaction = may_transact && steps.len() > 1;
@@ -109,10 +110,10 @@ impl<'a> Sender<'a> {
             let rows = steps[0].row_count();
             return self.commit(&steps[0], rows, &|address| staged.statement(address));
         };
-        let note = vetting::accept_several_steps(to, &why)?;
+        let warning = vetting::accept_several_steps(to, &why)?;
         if tries_transaction {
             // The vetting has counted on the transaction, and so has said nothing.
-            self.changed.notes.push(note);
+            server.pool.hooks.tell(Event::Warning(&warning));
         }
         self.send_in_turn(steps, &carriers)
     }

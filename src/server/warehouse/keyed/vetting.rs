@@ -32,7 +32,7 @@ fn vet_steps(
         vet_step(server, to, step)?;
     }
 
-    if !is_all_or_nothing(to) || takes_transaction(server, to, &steps) {
+    if !to.intent.is_all_or_nothing() || takes_transaction(server, to, &steps) {
         return Ok(Vec::new());
     }
     match why_not_one_statement(server, to, &steps)? {
@@ -71,10 +71,6 @@ fn vet_delete(
     sql: &str,
 ) -> Result<(), CommitError> {
     let name = &to.table.name;
-    if !to.intent.partitions.is_empty() {
-        let message = "StarRocks cannot keep a delete by key within --partitions; drop that option";
-        return Err(Error::usage(message).into());
-    }
 
     // The plan shows a missing privilege before any other row has been written.
     if to.table.model == Model::Primary {
@@ -97,10 +93,6 @@ fn vet_delete(
         .into());
     }
     Ok(())
-}
-
-pub(super) fn is_all_or_nothing(to: Destination<'_>) -> bool {
-    to.intent.atomicity == Atomicity::Always
 }
 
 /// Whether the steps may go as one transaction. Doris in cloud mode refuses that only once it is tried.
