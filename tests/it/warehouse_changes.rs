@@ -554,7 +554,7 @@ fn a_load_after_a_partial_update_replaces_whole_rows() {
     loader
         .load(
             "t",
-            &[rowferry::Input::file(db.path("first.csv"))],
+            &[rowferry::Input::file(db.path("first.csv")).unwrap()],
             &options,
         )
         .unwrap();
@@ -564,7 +564,7 @@ fn a_load_after_a_partial_update_replaces_whole_rows() {
     loader
         .load(
             "t",
-            &[rowferry::Input::file(db.path("second.csv"))],
+            &[rowferry::Input::file(db.path("second.csv")).unwrap()],
             &options,
         )
         .unwrap();
