@@ -112,9 +112,9 @@ fn a_doris_that_resets_columns_or_ignores_the_delete_sign_fails() {
 
     let keeps = failures(|sql| {
         let is_signed = sql.starts_with("INSERT") && sql.contains("__DORIS_DELETE_SIGN__");
-        is_signed.then_some(Mishap::Rewrite("NULL,1)", "NULL,0)"))
+        is_signed.then_some(Mishap::Rewrite(",1)", ",0)"))
     });
-    assert_eq!(keeps, ["a delete by key"]);
+    assert_eq!(keeps, ["a delete by key", "a sequence column"]);
 }
 
 #[test]

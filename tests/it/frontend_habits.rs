@@ -81,7 +81,11 @@ fn data_that_a_backend_refuses_is_sent_once_and_a_busy_planner_again() {
             db.frontend()
                 .inject(0, Fault::Abort(Duration::ZERO, message.into()));
             db.run("load t.csv").exits(status);
-            assert_eq!(db.frontend().state().inserts.len(), inserts, "{message}");
+
+            // The search for the refused rows goes to a staging table.
+            let sent = db.frontend().state().inserts.clone();
+            let to_target = sent.iter().filter(|(table, _)| table == "t");
+            assert_eq!(to_target.count(), inserts, "{message}");
         }
     }
 }

@@ -138,11 +138,7 @@ fn an_update_of_some_columns_keeps_the_others() {
         for db in with_partial_updates() {
             let db = filled(db, "id,s\n1,x\n3,\\N\n");
             db.run(&format!("load t.csv --update-only {how}")).ok();
-            assert_eq!(
-                db.rows("t"),
-                ["1|x|1", "2|b|2", "3|NULL|3", "4|d|4"],
-                "{how}"
-            );
+            assert_eq!(db.rows("t"), ["1|x|1", "2|b|2", "3|~|3", "4|d|4"], "{how}");
         }
     }
 }
@@ -648,18 +644,32 @@ fn a_run_waits_for_the_delete_of_a_killed_one_and_then_restores_its_rows() {
     assert_eq!(db.rows("t"), BEFORE);
 }
 
+/// Leaves a change that is committed and cannot be read, and a file that would undo it.
+fn with_unpublished_change(db: Db) -> Db {
+    let db = filled(db, "id,s,n\n1,stale,1\n");
+    db.frontend().inject(0, Fault::SlowPublish(UNTIL_ENDED));
+    db.run("load t.csv --on-duplicate update --timeout 1s")
+        .exits(3);
+
+    db.write("t.csv", "id,s,n\n1,a,1\n");
+    db
+}
+
 #[test]
 fn a_run_waits_until_an_earlier_change_can_be_read() {
-    for db in every_version() {
-        let db = filled(db, "id,s,n\n1,stale,1\n");
-        db.frontend().inject(0, Fault::SlowPublish(UNTIL_ENDED));
-        db.run("load t.csv --on-duplicate update --timeout 1s")
-            .exits(3);
-
-        db.write("t.csv", "id,s,n\n1,a,1\n");
+    for db in simulated().map(with_unpublished_change) {
         let rerun = Waiting::start(&db, "load t.csv --on-duplicate update", "read yet");
         db.frontend().state().publish_all();
         rerun.finish().ok();
         assert_eq!(db.rows("t"), BEFORE);
+    }
+}
+
+#[test]
+fn no_version_calls_a_table_right_while_an_earlier_change_cannot_be_read() {
+    for db in other_versions().map(with_unpublished_change) {
+        db.run("load t.csv --on-duplicate update --timeout 1s")
+            .exits(3)
+            .says("cannot be read yet");
     }
 }

@@ -51,7 +51,17 @@ pub(crate) fn commit_change(
         label: label.to_owned(),
         ..Attempt::default()
     };
-    deliver(server, journal, &attempt, rows, send)
+
+    // No later run repeats the label, so it must wait for the last try and not for the first.
+    let send_on_record = || {
+        if let Some(open) = journal.attempt(label)
+            && open.at < now()
+        {
+            journal.record(Entry::Sent(Attempt { at: now(), ..open }))?;
+        }
+        send()
+    };
+    deliver(server, journal, &attempt, rows, &send_on_record)
 }
 
 fn deliver(
