@@ -522,6 +522,33 @@ fn a_row_that_loses_to_its_own_tombstone_is_no_success() {
 }
 
 #[test]
+fn a_new_row_without_a_partition_is_named_and_nothing_else_changes() {
+    let ranges = "PARTITION BY RANGE(id) (PARTITION p1 VALUES LESS THAN ('6'))";
+    for how in ["", "--batch-rows 1"] {
+        for db in every_version() {
+            let model = if db.dialect == Dialect::Doris {
+                "UNIQUE"
+            } else {
+                "PRIMARY"
+            };
+            db.create_as("t", COLUMNS, &format!("{model} KEY(id) {ranges}"));
+            fill(&db);
+            db.write("t.csv", EXPORT);
+
+            let line = format!("load t.csv --sync {how}");
+            db.run(&line).exits(1).says("t.csv:5");
+            if db.dialect == Dialect::Doris || how.is_empty() {
+                assert_eq!(db.rows("t"), BEFORE);
+            }
+
+            db.run(&format!("{line} --max-rejects 1")).ok();
+            assert_eq!(db.rows("t"), EXPORTED[..3]);
+            assert_eq!(staging_tables(&db), NOTHING);
+        }
+    }
+}
+
+#[test]
 fn starrocks_shows_a_missing_privilege_to_delete_before_it_writes() {
     let db = filled(Db::simulate(Personality::StarRocks), EXPORT);
     let url = db.limited_url(&["SELECT", "INSERT"], "pw");

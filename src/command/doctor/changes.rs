@@ -85,7 +85,7 @@ impl Bench<'_> {
             };
             let emptying = Options {
                 clear: Clear::Truncate,
-                no_atomic: true,
+                no_atomic: !self.context.server.features().can_replace,
                 ..usual.clone()
             };
             self.load(Input::reader("start.csv", START.as_bytes())?, &emptying)?;

@@ -167,7 +167,8 @@ impl Session {
         }
 
         let is_grouped = self.variable("group_commit").ends_with("sync_mode");
-        if self.is_doris() && (is_grouped || (is_select && plan.rows.is_empty())) {
+        let is_empty = plan.rows.is_empty() && plan.filtered.is_empty();
+        if self.is_doris() && (is_grouped || (is_select && is_empty)) {
             return Ok(self.store_without_label(plan, is_select));
         }
 
