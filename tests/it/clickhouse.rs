@@ -1,5 +1,6 @@
 //! ClickHouse, on its real engine. `tests/clickhouse.sh` installs that, and runs these.
 
+mod changes;
 mod login;
 mod reading;
 mod removing;

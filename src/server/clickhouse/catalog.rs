@@ -1,89 +1,16 @@
 //! ClickHouse's tables and materialized views, from its system tables.
 
+use super::engine::{Engine, Replacing, tokens};
 use super::{ClickHouse, quote, types};
 use crate::encode::default_cell;
 use crate::model::error::{Error, Result, suggestion};
-use crate::model::schema::{Column, Fill, Model, Table, TableName, fold};
+use crate::model::schema::{Column, Fill, Model, Table, TableName};
 use crate::model::syntax::Syntax;
 use crate::server::Server;
 use crate::server::catalog::{Described, Effect};
 use crate::server::wire::{Row, Rows};
-use crate::sql::lexer::{self, Class, Token};
+use crate::sql::lexer::{self, Class};
 use crate::value::number::Number;
-
-/// What `system.tables` says of a table's engine.
-struct Engine<'a> {
-    name: &'a str,
-    /// The name with its arguments and clauses.
-    full: &'a str,
-    sorting_key: &'a str,
-    partition_key: &'a str,
-}
-
-fn tokens(sql: &str) -> Vec<Token<'_>> {
-    lexer::solid(&lexer::tokens(sql, Syntax::Backslashes))
-}
-
-impl Engine<'_> {
-    /// How a MergeTree merges rows, such as `Replacing`, or nothing for a plain one. `None` for
-    /// an engine of another family.
-    fn merging(&self) -> Option<&str> {
-        let local = self
-            .name
-            .trim_start_matches("Replicated")
-            .trim_start_matches("Shared");
-        local.strip_suffix("MergeTree")
-    }
-
-    /// The columns of the sorting key, if they alone decide which rows merge.
-    fn key(&self, table: &Table) -> Option<Vec<usize>> {
-        let column_of = |token: &Token<'_>| table.column_named(&fold(&token.value()));
-
-        let mut key = Vec::new();
-        for part in lexer::split_list(&tokens(self.sorting_key), "(", ")") {
-            let [only] = part else { return None };
-            key.push(column_of(only).filter(|at| !table.columns[*at].generated)?);
-        }
-
-        // Rows of one key merge only within a partition, so the key must decide that.
-        let partition_key = tokens(self.partition_key);
-        let decides_partition = partition_key
-            .iter()
-            .filter_map(column_of)
-            .all(|column| key.contains(&column));
-        decides_partition.then_some(key)
-    }
-
-    /// Beside its paths, which are quoted, the engine may name a version and a mark of deletion.
-    fn named_columns(&self) -> usize {
-        let full = tokens(self.full);
-        let has_arguments = full.get(1).is_some_and(|token| token.is("("));
-        match lexer::parenthesized(&full) {
-            Some((arguments, _)) if has_arguments => arguments
-                .iter()
-                .filter(|token| matches!(token.class, Class::Word | Class::Name))
-                .count(),
-            _ => 0,
-        }
-    }
-
-    /// Gives the table its model and its key. One that merges in a way that we cannot foresee counts
-    /// as an aggregate table.
-    fn set_model(&self, merging: &str, table: &mut Table) {
-        match (merging, self.key(table), self.named_columns()) {
-            ("", ..) => table.model = Model::Append,
-            ("Replacing", Some(key), named @ (0 | 1)) => {
-                table.model = if named == 0 {
-                    Model::Unique
-                } else {
-                    Model::Sequenced
-                };
-                table.keys = vec![key];
-            }
-            _ => table.model = Model::Aggregate,
-        }
-    }
-}
 
 /// The text of a default that is one string or one number.
 fn constant_of(default: &str) -> Option<String> {
@@ -149,23 +76,39 @@ impl ClickHouse {
         Ok(rows.iter().map(|row| row.at(0).to_owned()).collect())
     }
 
-    pub(super) fn look_up(&self, name: &TableName) -> Result<Described> {
+    /// `None` if there is no such table.
+    fn engine_of(&self, name: &TableName) -> Result<Option<Engine>> {
         let select = "SELECT engine, engine_full, sorting_key, partition_key FROM system.tables";
         let about = self.about(name, select, "name")?;
-        if about.is_empty() {
+        Ok((!about.is_empty()).then(|| Engine {
+            name: about.first(0).to_owned(),
+            full: about.first(1).to_owned(),
+            sorting_key: about.first(2).to_owned(),
+            partition_key: about.first(3).to_owned(),
+        }))
+    }
+
+    /// How the table picks each key's row. It fails unless that can be foreseen.
+    pub(super) fn replacing_of(&self, table: &Table) -> Result<Replacing> {
+        let engine = self.engine_of(&table.name)?;
+        let replacing = engine.and_then(|engine| engine.replacing(table));
+        replacing.ok_or_else(|| {
+            Error::usage(format!(
+                "{} takes no changes by key; that needs a ReplacingMergeTree that is sorted by plain columns, and partitioned by no others",
+                table.name
+            ))
+        })
+    }
+
+    pub(super) fn look_up(&self, name: &TableName) -> Result<Described> {
+        let Some(engine) = self.engine_of(name)? else {
             let tables = self.tables(name.database())?;
             let nearest = suggestion(&name.table, tables.iter().map(String::as_str));
             return Ok(Described::NoTable(format!(
                 "there is no table {name}{nearest}"
             )));
-        }
-
-        let engine = Engine {
-            name: about.first(0),
-            full: about.first(1),
-            sorting_key: about.first(2),
-            partition_key: about.first(3),
         };
+
         Ok(match self.loadable_table(name, &engine) {
             Ok(table) => Described::Table(table),
             Err(why) if engine.name.ends_with("View") => Described::View {
@@ -179,7 +122,7 @@ impl ClickHouse {
         })
     }
 
-    fn loadable_table(&self, name: &TableName, engine: &Engine<'_>) -> Result<Table> {
+    fn loadable_table(&self, name: &TableName, engine: &Engine) -> Result<Table> {
         let Some(merging) = engine.merging() else {
             return Err(Error::usage(format!(
                 "{name} uses the engine {}, where rows cannot be found again for sure; load a table of the MergeTree family",
@@ -196,13 +139,20 @@ impl ClickHouse {
         };
         table.check_names()?;
 
-        if merging == "Replacing" && tokens(engine.sorting_key).is_empty() {
+        if merging == "Replacing" && tokens(&engine.sorting_key).is_empty() {
             return Err(Error::usage(format!(
                 "{name} is a {} without a sorting key, which keeps only one row",
                 engine.name
             )));
         }
-        engine.set_model(merging, &mut table);
+
+        // A row that is marked as deleted is never found again, so a plain load into a table with
+        // such a mark cannot be compared with it.
+        match engine.replacing(&table) {
+            Some(replacing) if replacing.deletion_mark.is_none() => replacing.describe(&mut table),
+            _ if merging.is_empty() => {}
+            _ => table.model = Model::Aggregate,
+        }
         Ok(table)
     }
 
@@ -223,6 +173,13 @@ impl ClickHouse {
         Ok(definition
             .iter()
             .any(|token| token.class == Class::Word && token.text == "TTL"))
+    }
+
+    /// The tables that this one's materialized views fill.
+    pub(super) fn targets_of_views(&self, name: &TableName) -> Result<Vec<TableName>> {
+        let effects = self.effects_of_views(name)?.into_iter();
+        let own = effects.filter(|effect| effect.table == *name);
+        Ok(own.map(|effect| effect.target).collect())
     }
 
     /// What the materialized views on the tables of this table's database fill.

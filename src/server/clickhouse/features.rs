@@ -50,7 +50,9 @@ fn refusals() -> Refusals {
     Refusals {
         atomic: refusal("--atomic, since an INSERT over several partitions is not"),
         atomic_clear: None,
-        on_duplicate: refusal("--on-duplicate, since the table's engine decides that"),
+        on_duplicate: refusal(
+            "--on-duplicate skip, since a ReplacingMergeTree keeps the later row",
+        ),
         partitions: refusal("--partitions; select the rows with --where"),
     }
 }

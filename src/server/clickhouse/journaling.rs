@@ -2,6 +2,7 @@
 //!
 //! A plain MergeTree ignores a label, and an INSERT over several partitions is not atomic.
 
+use super::changing::Changer;
 use super::removal::Remover;
 use super::waiting::Unanswered;
 use super::{ClickHouse, quote, reply, values};
@@ -9,12 +10,32 @@ use crate::model::error::{Error, Result};
 use crate::model::schema::{Table, TableName};
 use crate::receipts::evidence::{Access, Look};
 use crate::receipts::history::Attempt;
-use crate::server::batch::{Batch, Removal};
+use crate::server::batch::{Batch, CommitError, Destination, Removal};
+use crate::server::change::{ChangeSet, Changed};
 use crate::server::journal::Journal;
 use crate::server::journal::server::{
     Announce, JournalServer, RemovalFailure, Stored, UnlabelledServer,
 };
 use crate::server::reader::TableReader;
+
+impl ClickHouse {
+    /// Sends an INSERT once. An error means that it was not sent.
+    pub(super) fn send_insert(&self, sql: &str, announce: &Announce<'_>) -> Result<Stored> {
+        // Nothing is in doubt because of a connection that could not be made.
+        let mut session = self
+            .pool
+            .session()
+            .map_err(|error| error.during("connect"))?;
+        session.open().map_err(|error| error.during("connect"))?;
+        announce()?;
+
+        Ok(match session.execute(sql) {
+            Ok(_) => Stored::All,
+            Err(error) if reply::has_stored_nothing(&error) => Stored::Nothing(error),
+            Err(error) => Stored::Unknown(error),
+        })
+    }
+}
 
 impl JournalServer for ClickHouse {
     fn admit(&self, table: &TableName) -> Result<Option<String>> {
@@ -56,6 +77,15 @@ impl JournalServer for ClickHouse {
         .remove(table, removal)?)
     }
 
+    fn change(
+        &self,
+        to: Destination<'_>,
+        changes: &dyn ChangeSet,
+        journal: &Journal,
+    ) -> Result<Changed, CommitError> {
+        Changer::new(self, to.table, changes)?.apply(journal)
+    }
+
     fn await_changes(&self, journal: &Journal) -> Result<()> {
         Remover {
             server: self,
@@ -75,20 +105,7 @@ impl UnlabelledServer for ClickHouse {
     ) -> Result<Stored> {
         // There is only one form, and the batch's own writer could not be told the number.
         let sql = values::insert(table, &batch.rows, &batch.commit.label, number);
-
-        // Nothing is in doubt because of a connection that could not be made.
-        let mut session = self
-            .pool
-            .session()
-            .map_err(|error| error.during("connect"))?;
-        session.open().map_err(|error| error.during("connect"))?;
-        announce()?;
-
-        Ok(match session.execute(&sql) {
-            Ok(_) => Stored::All,
-            Err(error) if reply::has_stored_nothing(&error) => Stored::Nothing(error),
-            Err(error) => Stored::Unknown(error),
-        })
+        self.send_insert(&sql, announce)
     }
 
     fn await_batches(&self, table: &TableName, attempts: &[Attempt]) -> Result<()> {

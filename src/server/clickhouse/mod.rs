@@ -1,7 +1,10 @@
 //! ClickHouse, through its MySQL port. A local journal keeps the receipts.
 
+mod by_key;
 mod catalog;
+mod changing;
 pub(super) mod ddl;
+mod engine;
 mod examination;
 mod features;
 mod journaling;
@@ -13,26 +16,31 @@ mod reply;
 mod session;
 mod types;
 mod values;
+mod vetting;
 mod waiting;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use self::changing::Changer;
 pub(super) use self::session::prepare;
 use self::values::ValuesForm;
 use super::Server;
 use super::batch::{Destination, Rows};
 use super::catalog::{Ddl, Described, Design, Effect, SchemaChange};
+use super::change::ChangeSet;
 use super::extract::Extract;
 use super::form::{Cargo, Offer};
 use super::journal::server::Target;
 use super::journal::{JournalStore, Patience};
 use super::locked::ReceiptStore;
 use super::wire::{self, Pool};
-use crate::model::error::Result;
+use crate::intent::Atomicity;
+use crate::model::error::{Error, Result};
 use crate::model::features::Features;
 use crate::model::progress::Hooks;
-use crate::model::schema::TableName;
+use crate::model::report::Notice;
+use crate::model::schema::{Model, Table, TableName};
 
 #[derive(Debug)]
 pub(super) struct ClickHouse {
@@ -95,6 +103,13 @@ impl Server for ClickHouse {
         self.look_up(name)
     }
 
+    fn describe_for_changes(&self, mut table: Table) -> Result<Table> {
+        if table.model == Model::Aggregate {
+            self.replacing_of(&table)?.describe(&mut table);
+        }
+        Ok(table)
+    }
+
     fn holds_rows(&self, name: &TableName) -> Result<Option<bool>> {
         self.look_for_rows(name)
     }
@@ -139,6 +154,15 @@ impl Server for ClickHouse {
         let sql = values::insert_of_nothing(to.table, &rows.columns);
         self.query(&sql, &format!("insert into {}", to.table.name))?;
         Ok(())
+    }
+
+    fn vet_changes(&self, to: Destination<'_>, changes: &dyn ChangeSet) -> Result<Vec<Notice>> {
+        if to.intent.atomicity == Atomicity::Always {
+            return Err(Error::usage(
+                "ClickHouse cannot apply changes all or nothing, as --since needs; a plain copy replaces whole rows there",
+            ));
+        }
+        Changer::new(self, to.table, changes)?.vet()
     }
 
     fn receipts(&self, state_dir: Option<&Path>) -> Box<dyn ReceiptStore + '_> {

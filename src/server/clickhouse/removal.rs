@@ -12,7 +12,6 @@ use crate::model::syntax::Syntax;
 use crate::receipts::history::Entry;
 use crate::receipts::table_change::{ChangeKind, TableChange};
 use crate::server::batch::Removal;
-use crate::server::catalog::Effect;
 use crate::server::journal::{Journal, now};
 use crate::server::select;
 use crate::sql::lexer;
@@ -77,8 +76,21 @@ impl Remover<'_> {
         };
         self.check_views(emptied_too)?;
 
-        let delete = Delete::of(table, removal)?;
-        let change = self.send(&delete)?;
+        self.run(table, &Delete::of(table, removal)?)
+    }
+
+    /// Returns once the rows for which this condition holds are gone, in all their versions.
+    pub(super) fn remove_where(&self, table: &Table, condition: &str) -> Result<()> {
+        let name = quote::table(&table.name);
+        let delete = Delete {
+            kind: ChangeKind::Clear,
+            sql: format!("ALTER TABLE {name} DELETE WHERE {condition}"),
+        };
+        self.run(table, &delete)
+    }
+
+    fn run(&self, table: &Table, delete: &Delete) -> Result<()> {
+        let change = self.send(delete)?;
         if self.server.await_mutations(&table.name)? == Mutations::Hidden
             && delete.may_answer_early()
         {
@@ -95,11 +107,11 @@ impl Remover<'_> {
     /// Fails if a materialized view has copied the table's rows to another, where they would stay.
     fn check_views(&self, emptied_too: &[TableName]) -> Result<()> {
         let name = self.journal.table();
-        for Effect { table, target, .. } in self.server.effects_of_views(name)? {
-            let keeps_copies = table == *name && !emptied_too.contains(&target);
+        for target in self.server.targets_of_views(name)? {
+            let keeps_copies = !emptied_too.contains(&target);
             if keeps_copies && self.server.look_for_rows(&target)? != Some(false) {
                 return Err(Error::usage(format!(
-                    "a materialized view has put the rows of {table} into {target}, which would get them twice; \
+                    "a materialized view has put the rows of {name} into {target}, which would get them twice; \
                      remove them from both yourself, and load with --only-missing"
                 )));
             }

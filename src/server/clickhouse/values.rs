@@ -48,6 +48,16 @@ pub(super) fn insert_of_nothing(table: &Table, columns: &[usize]) -> String {
     )
 }
 
+/// An INSERT up to its VALUES or its SELECT.
+pub(super) fn insert_into(table: &Table, columns: &[usize], token: &str) -> String {
+    format!(
+        "INSERT INTO {} ({}) SETTINGS insert_deduplication_token={} ",
+        quote::table(&table.name),
+        column_names(table, columns),
+        quote::string(token)
+    )
+}
+
 /// Where the table does go by tokens, one must never stand for other rows than before, nor for rows
 /// that may since have been deleted. So it has the rows' hash and the attempt's own number.
 pub(super) fn insert(table: &Table, rows: &Rows, label: &str, attempt: u64) -> String {
@@ -55,13 +65,13 @@ pub(super) fn insert(table: &Table, rows: &Rows, label: &str, attempt: u64) -> S
         "{label}_{attempt:x}_{:x}",
         xxh3_64(rows.cells.text().as_bytes())
     );
-    let mut sql = format!(
-        "INSERT INTO {} ({}) SETTINGS insert_deduplication_token={} VALUES ",
-        quote::table(&table.name),
-        column_names(table, &rows.columns),
-        quote::string(&token)
-    );
 
+    let mut sql = insert_into(table, &rows.columns, &token) + "VALUES ";
+    write_rows(table, rows, &mut sql);
+    sql
+}
+
+pub(super) fn write_rows(table: &Table, rows: &Rows, sql: &mut String) {
     let columns: Vec<&Column> = rows
         .columns
         .iter()
@@ -70,12 +80,11 @@ pub(super) fn insert(table: &Table, rows: &Rows, label: &str, attempt: u64) -> S
     let spellings: Vec<Spelling> = columns.iter().copied().map(Spelling::of).collect();
     for (cell, (at, column)) in rows.cells.iter().zip(columns.iter().enumerate().cycle()) {
         sql.push(if at == 0 { '(' } else { ',' });
-        sql += &spellings[at].cell(column, cell);
+        sql.push_str(&spellings[at].cell(column, cell));
         if at + 1 == columns.len() {
             sql.push(')');
         }
     }
-    sql
 }
 
 /// How the values of one column are spelt. The server is fast only while a column's expressions

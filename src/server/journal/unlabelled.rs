@@ -5,13 +5,14 @@
 
 use std::collections::HashMap;
 
-use super::server::{Stored, UnlabelledServer};
+use super::server::{Announce, Stored, UnlabelledServer};
 use super::{Journal, now};
 use crate::model::error::Result;
 use crate::model::schema::Table;
 use crate::receipts::evidence::LabelEvidence;
 use crate::receipts::history::{Attempt, Entry, Fate};
-use crate::server::batch::{Applied, Batch, CommitError, Outcome};
+use crate::server::batch::{Applied, Batch, Commit, CommitError, Outcome};
+use crate::server::error::ServerError;
 
 pub(super) fn commit(
     server: &dyn UnlabelledServer,
@@ -26,7 +27,7 @@ pub(super) fn commit(
     let is_repeat = earlier_number.is_some();
     let number = earlier_number.unwrap_or_else(|| fastrand::u64(..));
 
-    let announce = || record_sending(journal, batch, number);
+    let announce = || record_sending(journal, &batch.commit, Some(number));
     match server.send(table, batch, number, &announce)? {
         Stored::All => {
             journal.record_fate(label, Fate::Loaded)?;
@@ -44,22 +45,55 @@ pub(super) fn commit(
             Err(CommitError::Refused(error.to_string()))
         }
         Stored::Unknown(error) if error.may_pass() => Ok(Outcome::Unsettled { may_be_ours: true }),
-        Stored::Unknown(error) => Err(CommitError::Failed(format!(
-            "{error}; some of these rows may be in the table, and the same command sends the others"
-        ))),
+        Stored::Unknown(error) => Err(partly_stored(&error)),
     }
 }
 
-fn record_sending(journal: &Journal, batch: &Batch, number: u64) -> Result<()> {
+fn record_sending(journal: &Journal, commit: &Commit, number: Option<u64>) -> Result<()> {
     journal.record(Entry::Sent(Attempt {
-        label: batch.commit.label.clone(),
-        receipts: batch.commit.receipts.clone(),
+        label: commit.label.clone(),
+        receipts: commit.receipts.clone(),
         since: now(),
         at: now(),
         timeout: journal.patience.seconds(),
-        transaction: Some(number),
+        transaction: number,
         ..Attempt::default()
     }))
+}
+
+impl Journal {
+    /// Sends one statement of a change by key, which has no receipts. `send` gets a label that no
+    /// statement has had, since the same rows may be needed again. Returns false if the statement is in
+    /// doubt; once it is settled, a new comparison tells what is left to do.
+    pub(crate) fn commit_change(
+        &self,
+        send: &dyn Fn(&str, &Announce<'_>) -> Result<Stored>,
+    ) -> Result<bool, CommitError> {
+        let label = format!("rowferry_change_{:x}", fastrand::u128(..));
+        let commit = Commit {
+            label: label.clone(),
+            receipts: Vec::new(),
+        };
+
+        match send(&label, &|| record_sending(self, &commit, None))? {
+            Stored::All => {
+                self.record_fate(&label, Fate::Loaded)?;
+                Ok(true)
+            }
+            Stored::Nothing(error) => {
+                self.record_fate(&label, Fate::Aborted)?;
+                Err(CommitError::Refused(error.to_string()))
+            }
+            Stored::Unknown(error) if error.may_pass() => Ok(false),
+            Stored::Unknown(error) => Err(partly_stored(&error)),
+        }
+    }
+}
+
+fn partly_stored(error: &ServerError) -> CommitError {
+    CommitError::Failed(format!(
+        "{error}; some of these rows may be in the table, and the same command sends the others"
+    ))
 }
 
 /// Waits until the batches in doubt have ended. Any part of each may have been stored.
@@ -70,8 +104,14 @@ pub(super) fn settle(
     let attempts = journal.attempts();
     server.await_batches(journal.table(), &attempts)?;
 
-    let evidence = attempts
-        .into_iter()
-        .map(|attempt| (attempt.label, LabelEvidence::Partial));
-    Ok(evidence.collect())
+    let mut evidence = HashMap::new();
+    for attempt in attempts {
+        // A change by key has no receipts to decide on, so it is forgotten once it is over.
+        if attempt.receipts.is_empty() {
+            journal.record_fate(&attempt.label, Fate::Aborted)?;
+        } else {
+            evidence.insert(attempt.label, LabelEvidence::Partial);
+        }
+    }
+    Ok(evidence)
 }

@@ -20,7 +20,7 @@ fn stored(db: &Db) -> Vec<String> {
     db.lines_of("SELECT id, s FROM t")
 }
 
-fn has_mutation(db: &Db) -> bool {
+pub(super) fn has_mutation(db: &Db) -> bool {
     let sql = "SELECT 1 FROM system.mutations WHERE database = currentDatabase() AND NOT is_done";
     !db.select(sql).is_empty()
 }
