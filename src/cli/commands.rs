@@ -130,6 +130,8 @@ fn run_job(args: RunArgs, console: &Arc<Console>) -> Result<()> {
 
     let inputs = inputs::open(&job.file)?;
     let link = Link::open(&args.common, Some(job.connection), console)?;
+    job.changes
+        .ask_for(&mut options, &link.loader, &job.table, &job.file)?;
 
     let report = link.guarded()?.load(job.table, &inputs, &options)?;
     conclude(console, &[report], summary::loaded)

@@ -194,13 +194,7 @@ fn a_job_takes_or_refuses_by_name_the_keys_that_users_write() {
     db.run("run job").ok();
     assert_eq!(db.rows("t"), ["2|1.75", "4|2.75"]);
     for (key, value, status, complaint) in [
-        (
-            "partial_columns",
-            "true",
-            2,
-            "`partial_columns` updates only",
-        ),
-        ("function_column.sequence_col", "a", 2, "sequence"),
+        ("negative", "true", 2, "`negative` subtracts rows"),
         (
             "columns",
             "a, price, total = abs(price)",

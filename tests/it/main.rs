@@ -47,6 +47,7 @@ mod sources;
 mod staging;
 mod stale_reads;
 mod stored;
+mod stream_load;
 mod stress;
 mod support;
 mod syntax;

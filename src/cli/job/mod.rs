@@ -1,21 +1,26 @@
 //! A Stream Load job file, read as a load through the SQL port. No HTTP request is ever made.
 
-use std::collections::BTreeMap;
-use std::fmt::Display;
+mod changes;
+mod columns;
+mod keys;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use rowferry::{ConnectOptions, Error, Format, Host, Options, Quote, Spaces, TableName};
-use serde_json::Value;
 
+use self::changes::Changes;
+use self::keys::Keys;
 use super::{BYTE_ORDER_MARK, values};
 
 pub(super) struct Job {
     pub(super) connection: ConnectOptions,
     pub(super) table: TableName,
     pub(super) file: PathBuf,
+    /// They lack the changes by key, whose options depend on the table.
     pub(super) options: Options,
+    pub(super) changes: Changes,
 }
 
 /// Keys that only tune a backend, or say what is found anyway.
@@ -44,41 +49,25 @@ const TUNING: [&str; 25] = [
     "comment",
     "compress_type",
     "compression",
-    // This one tunes partial updates, which are refused.
     "partial_update_mode",
 ];
 
 /// Keys that would change the result in a way that an INSERT cannot, each with what it asks for.
-const REFUSED: [(&str, &str); 12] = [
-    ("delete", "deletes rows"),
-    (
-        "hidden_columns",
-        "fills hidden columns, which delete or order rows",
-    ),
-    (
-        "function_column.sequence_col",
-        "chooses a sequence column for one load",
-    ),
+const REFUSED: [(&str, &str); 5] = [
     ("negative", "subtracts rows"),
-    ("partial_columns", "updates only some columns"),
-    ("partial_update", "updates only some columns"),
-    ("unique_key_update_mode", "updates only some columns"),
-    ("merge_condition", "updates rows on a condition"),
     ("two_phase_commit", "leaves the commit to a later request"),
     ("temporary_partitions", "loads temporary partitions"),
     ("empty_field_as_null", "turns empty text into NULL"),
     ("sql", "runs a statement over the stream"),
 ];
 
-/// Switches that change nothing here. Arrays are always read row by row and at any size, and a bad
-/// value never becomes NULL.
-const IDLE_SWITCHES: [&str; 6] = [
+/// Switches that change nothing here. Arrays are always read row by row and at any size.
+const IDLE_SWITCHES: [&str; 5] = [
     "strip_outer_array",
     "read_json_by_line",
     "ignore_json_size",
     "fuzzy_parse",
     "num_as_string",
-    "strict_mode",
 ];
 
 /// `path` is a job file, or the folder that holds one.
@@ -102,6 +91,7 @@ fn parse(text: &str) -> Result<Job, String> {
     let target = keys.take("url", Target::parse)?.ok_or("`url` is missing")?;
     let connection = connection(&mut keys, target.hosts)?;
     let options = options(&mut keys)?;
+    let changes = Changes::parse(&mut keys, &options)?;
     let file = keys
         .take_text("file_path")
         .ok_or("`file_path` is missing")?;
@@ -112,6 +102,7 @@ fn parse(text: &str) -> Result<Job, String> {
         table: target.table,
         file: file.into(),
         options,
+        changes,
     })
 }
 
@@ -121,8 +112,7 @@ fn refuse_unsupported(keys: &mut Keys) -> Result<(), String> {
             continue;
         };
 
-        let is_off = text.eq_ignore_ascii_case("false") || text.eq_ignore_ascii_case("upsert");
-        if !is_off {
+        if !text.eq_ignore_ascii_case("false") {
             return Err(format!("`{key}` {what}, which rowferry cannot do"));
         }
     }
@@ -205,61 +195,11 @@ fn check_remaining(mut keys: Keys) -> Result<(), String> {
         keys.take_text(key);
     }
 
-    let merge_type = keys.take_text("merge_type");
-    if merge_type.is_some_and(|kind| !kind.eq_ignore_ascii_case("append")) {
-        return Err("`merge_type` deletes rows, which rowferry cannot do".into());
-    }
-
-    match keys.0.keys().next() {
+    match keys.first_left() {
         Some(unknown) => Err(format!(
             "the key {unknown:?} is not one that rowferry knows"
         )),
         None => Ok(()),
-    }
-}
-
-/// The keys of a job that have not been taken yet.
-struct Keys(BTreeMap<String, Value>);
-
-impl Keys {
-    fn parse(text: &str) -> Result<Self, String> {
-        let written: BTreeMap<String, Value> = serde_json::from_str(text)
-            .map_err(|cause| format!("it is not a JSON object (line {})", cause.line()))?;
-
-        // The keys are HTTP headers, whose case means nothing.
-        let mut keys = BTreeMap::new();
-        for (key, value) in written {
-            if keys.insert(key.to_lowercase(), value).is_some() {
-                return Err(format!("the key {key:?} is there twice"));
-            }
-        }
-        Ok(Self(keys))
-    }
-
-    /// `None` for an empty value too, since that means the default.
-    fn take_text(&mut self, key: &str) -> Option<String> {
-        match self.0.remove(key)? {
-            Value::Null => None,
-            Value::String(text) => (!text.is_empty()).then_some(text),
-            other => Some(other.to_string()),
-        }
-    }
-
-    fn take<T, E: Display>(
-        &mut self,
-        key: &str,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, String> {
-        let Some(text) = self.take_text(key) else {
-            return Ok(None);
-        };
-        let value = parse(&text).map_err(|reason| format!("`{key}`: {reason}"))?;
-        Ok(Some(value))
-    }
-
-    fn take_switch(&mut self, key: &str) -> Result<bool, String> {
-        let switch = self.take(key, |text| text.to_lowercase().parse())?;
-        Ok(switch.unwrap_or(false))
     }
 }
 
