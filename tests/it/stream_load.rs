@@ -219,6 +219,11 @@ fn the_sequence_field_fills_the_hidden_column_of_doris() {
     let mut keys = json!({"columns": "id,s,at", "function_column.sequence_col": "at"});
     run(&db, keys.clone(), "1,late,5\n1,early,4\n2,b,5\n3,c,5\n").ok();
 
+    let unordered = json!({"columns": "id", "merge_type": "DELETE"});
+    run(&db, unordered, "1\n")
+        .exits(2)
+        .says("needs `function_column.sequence_col`");
+
     keys["merge_type"] = "DELETE".into();
     run(&db, keys, "2,,4\n3,,6\n").ok();
     assert_eq!(db.lines_of("SELECT id, s FROM t"), ["1|late", "2|b"]);

@@ -322,7 +322,17 @@ impl Translation<'_> {
     fn take_order(&mut self) -> Result<Option<String>, String> {
         let changes = self.changes;
         let (key, name) = match (&changes.sequence_field, &changes.merge_condition) {
+            (None, None) if self.lacks_hidden_sequence() => {
+                return Err(format!(
+                    "the table has a sequence column, so the job needs `{SEQUENCE_KEY}`"
+                ));
+            }
             (None, None) => return Ok(None),
+            _ if changes.update == Update::Flexible => {
+                return Err(format!(
+                    "UPDATE_FLEXIBLE_COLUMNS takes no `{SEQUENCE_KEY}` and no `merge_condition`"
+                ));
+            }
             (Some(field), None) if self.target.has(DORIS_SEQUENCE) => {
                 self.fill_hidden_sequence(field.trim());
                 return Ok(None);
@@ -342,6 +352,14 @@ impl Translation<'_> {
             ));
         }
         Ok(Some(name.to_owned()))
+    }
+
+    /// Without a value of its own, a record would win against every stored row. Doris allows that
+    /// only in a flexible update.
+    fn lacks_hidden_sequence(&self) -> bool {
+        self.target.has(DORIS_SEQUENCE)
+            && !self.columns.has(DORIS_SEQUENCE)
+            && self.changes.update != Update::Flexible
     }
 
     fn fill_hidden_sequence(&mut self, field: &str) {
