@@ -218,6 +218,24 @@ fn an_update_gives_nested_and_computed_values_and_keeps_those_that_no_file_could
 
 #[test]
 #[ignore = "needs the engine"]
+fn a_partial_update_that_asks_for_a_computed_default_resets_no_other_column() {
+    let db = table(PLAIN);
+    db.sql("ALTER TABLE t ADD COLUMN at DateTime DEFAULT now()");
+    let keys = serde_json::json!({"format": "json", "columns": "id,s,at", "partial_columns": true});
+    crate::sources::job(&db, keys);
+    let line = format!("run job --url {}", db.url);
+
+    db.write("data.txt", r#"{"id":1,"s":"x"}"#);
+    db.run(&line);
+    assert_eq!(db.lines_of("SELECT own FROM t"), ["10", "20", "30"]);
+
+    db.write("data.txt", r#"{"id":1,"s":"x","at":"2024-01-01 00:00:00"}"#);
+    db.run(&line).ok();
+    assert_eq!(stored(&db)[0], "1|x|10|5");
+}
+
+#[test]
+#[ignore = "needs the engine"]
 fn a_sync_deletes_many_keys_with_times_and_those_with_null() {
     let db = Db::own_clickhouse();
     db.sql(
