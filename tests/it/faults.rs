@@ -22,6 +22,16 @@ fn prepare(db: &Db) {
     db.write("t.csv", csv(0..45));
 }
 
+/// How a refusal of the row 25 is told. A fault that is injected into a simulated frontend befalls a
+/// whole statement once, so no row can be found to blame.
+pub(crate) fn place_of_row_25(db: &Db) -> &'static str {
+    if db.is_warehouse() {
+        "t.csv:22-31: the server refused"
+    } else {
+        "t.csv:27: the server refused this row"
+    }
+}
+
 /// The statements whose loss matters: those that carry rows, and those that commit them.
 fn writes(db: &Db) -> &'static [(&'static str, usize)] {
     if db.is_mysql() && db.form == "bulk" {
@@ -106,7 +116,7 @@ fn a_reply_after_the_timeout_is_not_taken_for_the_next_statements() {
             db.url_through(proxy.port())
         ))
         .exits(1)
-        .says("t.csv:22-31: the server refused");
+        .says(place_of_row_25(&db));
         assert_eq!(db.rows("t"), rows(0..20));
     }
 }
@@ -215,7 +225,7 @@ fn a_batch_that_is_not_readable_yet_is_not_taken_for_absent_by_a_rerun() {
     }
 }
 
-fn partitioned(db: &Db) {
+pub(crate) fn partitioned(db: &Db) {
     if db.is_warehouse() {
         let model =
             "DUPLICATE KEY(id) PARTITION BY RANGE(id) (PARTITION p1 VALUES LESS THAN ('100'))";
@@ -232,7 +242,7 @@ fn partitioned(db: &Db) {
     ));
 }
 
-const ADD_PARTITION: ByServer<&str> = ByServer {
+pub(crate) const ADD_PARTITION: ByServer<&str> = ByServer {
     mysql: "ALTER TABLE t ADD PARTITION (PARTITION p2 VALUES LESS THAN (200))",
     postgres: "CREATE TABLE p2 PARTITION OF t FOR VALUES FROM (100) TO (200)",
     doris: "ALTER TABLE t ADD PARTITION p2 VALUES LESS THAN ('200')",
@@ -247,14 +257,14 @@ const NO_PARTITION: ByServer<&str> = ByServer {
 };
 
 #[test]
-fn a_refused_batch_is_named_with_the_servers_reason_and_loads_once_the_cause_is_fixed() {
+fn a_refused_row_is_named_with_the_servers_reason_and_loads_once_the_cause_is_fixed() {
     for fixes_file in [false, true] {
         for db in local().chain(other_versions()) {
             partitioned(&db);
             db.write("t.csv", csv(0..45).replace("25,row 25", "125,row 125"));
             db.run(SERIAL)
                 .exits(1)
-                .says("t.csv:22-31: the server refused")
+                .says("t.csv:27: the server refused this row")
                 .says(NO_PARTITION.on(&db))
                 .never_says("http://");
             assert_eq!(db.rows("t"), rows(0..20));
@@ -275,14 +285,14 @@ fn a_refused_batch_is_named_with_the_servers_reason_and_loads_once_the_cause_is_
 }
 
 #[test]
-fn a_duplicate_key_names_the_lines_and_loads_once_it_is_removed() {
+fn a_duplicate_key_names_its_line_and_loads_once_it_is_removed() {
     for db in real_servers() {
         db.create_keyed("t", COLUMNS);
         db.sql("INSERT INTO t VALUES (25, 'in the way')");
         db.write("t.csv", csv(0..45));
         db.run("load t.csv --batch-rows 10")
             .exits(1)
-            .says("t.csv:22-31")
+            .says("t.csv:27: the server refused this row")
             .says(db.wording().duplicate_key)
             .says("--on-duplicate");
         db.sql("DELETE FROM t WHERE id = 25");

@@ -217,7 +217,7 @@ fn no_partition_heir_trigger_or_rule_makes_a_load_reach_further_or_less_far() {
             plain,
             &trigger("RETURN NULL", "UPDATE ON t"),
             "--on-duplicate update",
-            "stored only 1",
+            "found 0 rows to update, not 1",
         ),
         (
             plain,

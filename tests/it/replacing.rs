@@ -6,6 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::crashes::{kill_at_insert, kill_somewhere};
+use crate::faults::place_of_row_25;
 use crate::support::db::{Db, every_frontend, everywhere, local, simulated};
 use crate::support::frontend::Fault;
 use crate::support::proxy::Mishap;
@@ -226,7 +227,7 @@ fn an_atomic_load_that_the_server_refuses_leaves_the_table_as_it_was() {
             }
             db.run(&format!("load t.csv --batch-rows 10 --connections 1 {how}"))
                 .exits(1)
-                .says("t.csv:22-31")
+                .says(place_of_row_25(&db))
                 .says("unwelcome");
             assert_eq!(
                 (db.rows("t"), staging_tables(&db)),

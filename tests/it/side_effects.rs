@@ -148,13 +148,11 @@ fn a_copy_takes_no_digits_for_bits_and_no_short_spelling_for_a_whole_double() {
 fn an_upsert_does_not_overwrite_a_row_that_the_server_has_just_numbered() {
     for db in real_servers() {
         db.create_keyed("t", "id INT AUTO_INCREMENT, s TEXT");
-        db.write("t.csv", "id,s\n,x\n1,y\n");
-        db.run("load t.csv --truncate --on-duplicate update")
-            .exits(1)
-            .says("without an id last");
-        db.write("t.csv", "id,s\n1,y\n,x\n");
-        db.run("load t.csv --truncate --on-duplicate update").ok();
-        assert_eq!(db.rows("t"), ["1|y", "2|x"]);
+        for text in ["id,s\n,x\n1,y\n", "id,s\n1,y\n,x\n"] {
+            db.write("t.csv", text);
+            db.run("load t.csv --truncate --on-duplicate update").ok();
+            assert_eq!(db.rows("t"), ["1|y", "2|x"]);
+        }
     }
 }
 

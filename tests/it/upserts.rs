@@ -77,10 +77,9 @@ fn rows_with_a_null_in_their_unique_key_are_no_upsert() {
         db.write("t.csv", "id,s\n\\N,a\n1,b\n");
         (0..2).for_each(|_| _ = upsert(&db, "t.csv").ok());
         db.write("t.csv", "id,s\n2,old\n2,new\n\\N,c\n");
-        upsert(&db, "t.csv")
-            .exits(1)
-            .says("t.csv:3: repeats the unique key");
-        assert_eq!(db.rows("t"), ["1|b", "~|a"]);
+        upsert(&db, "t.csv").ok().says("2 inserted");
+        upsert(&db, "t.csv").ok().says("nothing to load");
+        assert_eq!(db.rows("t"), ["1|b", "2|new", "~|a", "~|c"]);
     }
 }
 
@@ -90,18 +89,31 @@ fn an_upsert_keeps_the_id_of_a_row_that_leaves_it_blank() {
     db.create_keyed("t", "id INT AUTO_INCREMENT, mail VARCHAR(9) UNIQUE, v INT");
     db.sql("INSERT INTO t VALUES (1, 'a', 0), (2, 'b', 0)");
     db.write("t.csv", "id,mail,v\n70,b,2\n,a,1\n");
-    (0..2).for_each(|_| _ = upsert(&db, "t.csv").ok());
+
+    // One record gives the primary key, so that is the key unless another is named.
+    upsert(&db, "t.csv")
+        .exits(1)
+        .says("t.csv:2: the server refused this row");
+    assert_eq!(db.rows("t"), ["1|a|0", "2|b|0"]);
+
+    for _ in 0..2 {
+        upsert(&db, "t.csv --key mail").ok();
+    }
     assert_eq!(db.rows("t"), ["1|a|1", "70|b|2"]);
 }
 
 #[test]
-fn a_row_that_another_unique_key_overwrites_is_not_status_0() {
+fn a_clash_on_another_unique_key_is_a_refused_row() {
     for db in real_servers() {
         db.create_keyed("t", "id INT, mail VARCHAR(9) UNIQUE");
         db.write("t.csv", "id,mail\n1,a\n2,a\n");
-        upsert(&db, "t.csv").exits(1).says("t.csv:2");
+        upsert(&db, "t.csv")
+            .exits(1)
+            .says("t.csv:3: the server refused this row");
+        assert_eq!(db.rows("t"), NOTHING);
         db.write("t.csv", "id,mail\n2,b\n2,c\n3,d\n");
         upsert(&db, "t.csv").ok();
+        assert_eq!(db.rows("t"), ["2|c", "3|d"]);
     }
 }
 
