@@ -2,11 +2,9 @@
 //!
 //! Commands load, clear and truncate. They are killed at any statement, statements are slow to run
 //! or to publish, and the next command starts at once. Views go stale, and the journal gets lost.
-//! The judge knows only the promises. `ROWFERRY_HISTORIES` sets how many histories each test runs,
-//! and `ROWFERRY_FIRST_HISTORY` the seed of the first.
+//! The judge knows only the promises.
 
 use std::collections::BTreeSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::sleep;
@@ -18,6 +16,7 @@ use crate::stale_reads::{account_under_policy, add_stale_view, true_rows};
 use crate::support::db::Db;
 use crate::support::frontend::{Fault, Personality};
 use crate::support::run::Outcome;
+use crate::support::seeds::live_histories;
 
 const DAYS: u32 = 3;
 const FILES: usize = 3;
@@ -347,43 +346,13 @@ impl<'a> History<'a> {
     }
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().expect("a number"))
-}
-
 fn run_histories(personality: Personality) {
-    let (first, count) = (
-        setting("ROWFERRY_FIRST_HISTORY", 0),
-        setting("ROWFERRY_HISTORIES", 60),
-    );
-    let (next, tally, failed) = (
-        AtomicU64::new(first),
-        Tally::default(),
-        Mutex::new(Vec::new()),
-    );
-    std::thread::scope(|scope| {
-        for _ in 0..THREADS {
-            scope.spawn(|| {
-                loop {
-                    let seed = next.fetch_add(1, Ordering::Relaxed);
-                    if seed >= first + count {
-                        return;
-                    }
-                    let live = || History::start(personality, seed, &tally).live();
-                    if catch_unwind(AssertUnwindSafe(live)).is_err() {
-                        failed.lock().unwrap().push(seed);
-                    }
-                }
-            });
-        }
+    let tally = Tally::default();
+    live_histories(60, THREADS, |seed| {
+        History::start(personality, seed, &tally).live();
     });
+    println!("{personality:?}: {tally:?}");
 
-    println!("{count} histories on {personality:?}: {tally:?}");
-    assert_eq!(
-        *failed.lock().unwrap(),
-        [0_u64; 0],
-        "the histories of these seeds failed"
-    );
     // Stopping is always safe, so it must not be a way to pass.
     let [passed, replaced, stopped] =
         [tally.passed, tally.replaced, tally.stopped].map(AtomicU64::into_inner);

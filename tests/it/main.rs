@@ -4,6 +4,8 @@
 mod advice;
 mod arrivals;
 mod bulk;
+mod change_histories;
+mod changes;
 mod clearing;
 mod clickhouse;
 #[cfg(feature = "columnar")]

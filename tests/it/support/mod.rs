@@ -7,6 +7,7 @@ pub(crate) mod orphan;
 pub(crate) mod postgres_proxy;
 pub(crate) mod proxy;
 pub(crate) mod run;
+pub(crate) mod seeds;
 pub(crate) mod servers;
 
 use std::ops::Range;

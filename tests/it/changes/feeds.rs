@@ -1,0 +1,301 @@
+//! Files of inserts, updates and deletes: their order, and what happens when they come again.
+
+use super::{FEED, UPSERT, changes, stops, table};
+use crate::support::NOTHING;
+use crate::support::db::{Db, real_servers};
+
+const PAIR: &str = "id INT PRIMARY KEY, v VARCHAR(9)";
+
+#[test]
+fn each_record_changes_only_what_it_gives() {
+    for db in real_servers() {
+        table(
+            &db,
+            "id INT PRIMARY KEY, name VARCHAR(9) NOT NULL, city VARCHAR(9) DEFAULT 'home', own INT",
+            "(1, 'a', 'Oslo', 1), (2, 'b', 'Rome', 2), (3, 'c', 'Lima', 3), (5, 'e', 'Bern', 5), (6, 'f', NULL, 6)",
+        );
+        db.write(
+            "t.jsonl",
+            r#"{"op": "U", "id": 1, "name": "a2"}
+               {"op": "D", "id": 2}
+               {"op": "D", "id": 3, "name": "only its key is checked"}
+               {"op": "I", "id": 3, "name": "c2"}
+               {"op": "I", "id": 4, "name": "d"}
+               {"op": "U", "id": 4, "city": "Kyiv"}
+               {"op": "U", "id": 5, "city": null}
+               {"id": 6}
+               {"op": "I", "id": 7, "name": "brief"}
+               {"op": "D", "id": 7}
+               {"op": "D", "id": 9}"#,
+        );
+
+        changes(&db, &format!("t.jsonl {FEED}"), [1, 3, 1, 4]);
+        changes(&db, &format!("t.jsonl {FEED}"), [0, 0, 0, 11]);
+        assert_eq!(
+            db.rows("t"),
+            [
+                "1|a2|Oslo|1",
+                "3|c2|home|~",
+                "4|d|Kyiv|~",
+                "5|e|~|5",
+                "6|f|~|6"
+            ]
+        );
+
+        // A key that comes back is a new row, which needs the required columns.
+        db.write("back.csv", "op,id,city\nD,1,\nI,1,Oslo\n");
+        stops(&db, &format!("back.csv {FEED}"), 1).says("back.csv:3");
+
+        db.write("null.csv", "op,id\nD,1\nD,\\N\n");
+        stops(&db, &format!("null.csv {FEED}"), 1).says("null.csv:3");
+    }
+}
+
+#[test]
+fn a_row_that_comes_back_gets_the_defaults_that_the_server_works_out() {
+    for db in real_servers() {
+        table(
+            &db,
+            "id INT PRIMARY KEY, v VARCHAR(9), born DATETIME DEFAULT CURRENT_TIMESTAMP",
+            "(1, 'a', '2001-01-01'), (2, 'b', '2001-01-01')",
+        );
+        db.write("t.csv", "op,id,v\nD,1,\nI,1,a\nU,2,c\n");
+
+        for _ in 0..2 {
+            db.run(&format!("load t.csv {FEED}")).ok();
+            assert_eq!(
+                db.lines_of("SELECT id, v FROM t WHERE born > '2002-01-01'"),
+                ["1|a"]
+            );
+        }
+    }
+}
+
+#[test]
+fn the_newest_version_of_a_key_wins() {
+    for db in real_servers() {
+        table(
+            &db,
+            &format!("{PAIR}, version INT"),
+            "(1, 'stored', 10), (2, 'stored', 10), (3, 'stored', 10), (6, 'stored', 10), (7, 'stored', NULL)",
+        );
+        db.write(
+            "t.csv",
+            "op,id,v,version\nU,1,late,9\nD,2,,9\nD,3,,11\nU,3,before,10\nU,4,newest,10\nU,4,older,9\n\
+             U,5,first,1\nU,5,second,1\nU,6,tie,10\nU,7,any,-5\n",
+        );
+
+        changes(
+            &db,
+            &format!("t.csv {FEED} --order-by version"),
+            [2, 2, 1, 2],
+        );
+        assert_eq!(
+            db.lines_of("SELECT id, v FROM t"),
+            [
+                "1|stored", "2|stored", "4|newest", "5|second", "6|tie", "7|any"
+            ]
+        );
+
+        db.write("blank.csv", "op,id,v,version\nU,1,x,20\nD,2,,\n");
+        stops(&db, &format!("blank.csv {FEED} --order-by version"), 1).says("blank.csv:3");
+    }
+}
+
+#[test]
+fn records_are_ordered_by_several_fields_that_need_not_be_columns() {
+    for db in real_servers() {
+        table(&db, PAIR, "(1, 'stored')");
+        db.write(
+            "a.csv",
+            "id,v,at,step\n1,last,2024-03-01T10:00:00Z,10\n1,second,2024-03-01T10:00:00Z,9\n",
+        );
+        db.write(
+            "b.csv",
+            "id,v,at,step\n1,first,2024-03-01T11:00:00+02:00,99\n",
+        );
+
+        changes(
+            &db,
+            &format!("a.csv b.csv {UPSERT} --order-by at,step"),
+            [0, 1, 0, 0],
+        );
+        assert_eq!(db.rows("t"), ["1|last"]);
+    }
+}
+
+#[test]
+fn where_never_drops_a_delete_for_a_field_that_it_lacks() {
+    for db in real_servers() {
+        table(
+            &db,
+            PAIR,
+            "(1, 'x'), (2, 'x'), (3, 'x'), (4, 'x'), (5, 'x')",
+        );
+        let arguments = format!("{FEED} --where \"v = 'x' AND id <> 3\"");
+
+        db.write(
+            "t.jsonl",
+            r#"{"op": "D", "id": 1}
+               {"op": "D", "id": 2, "v": "y"}
+               {"op": "D", "id": 3}
+               {"op": "U", "id": 4, "v": "y"}"#,
+        );
+        let load = changes(&db, &format!("t.jsonl {arguments}"), [0, 0, 1, 0]);
+        assert_eq!(load.json()["NumberUnselectedRows"], 3);
+
+        // In delimited text, a delete leaves the other fields blank.
+        db.write("t.csv", "op,id,v\nD,5,\n");
+        changes(&db, &format!("t.csv {arguments}"), [0, 0, 1, 0]);
+        assert_eq!(db.rows("t"), ["2|x", "3|x", "4|x"]);
+    }
+}
+
+#[test]
+fn a_field_that_looks_like_a_delete_mark_is_never_ignored() {
+    for db in real_servers() {
+        table(&db, PAIR, "(1, 'a')");
+
+        for mark in ["op", "__deleted", "_ab_cdc_deleted_at"] {
+            db.write("t.csv", format!("id,v,{mark}\n1,b,1\n"));
+            db.write("t.jsonl", format!(r#"{{"id":1,"v":"b","{mark}":1}}"#));
+
+            for how in ["t.csv --sync", "t.jsonl --on-duplicate update"] {
+                let refusal = db.run(&format!("load {how}"));
+                assert!(matches!(refusal.status, Some(1 | 2)), "{refusal:?}");
+                refusal.says("--delete-when").never_says("--ignore-unknown");
+
+                let refusal = db.run(&format!("load {how} --ignore-unknown"));
+                assert!(matches!(refusal.status, Some(1 | 2)), "{refusal:?}");
+                refusal.says("--delete-when");
+            }
+        }
+        assert_eq!(db.rows("t"), ["1|a"]);
+
+        db.write("t.csv", "id,v,remark\n1,b,1\n");
+        changes(&db, "t.csv --sync --ignore-unknown", [0, 1, 0, 0]);
+    }
+}
+
+#[test]
+fn the_field_of_delete_when_may_be_a_column_or_be_absent_from_a_file() {
+    for db in real_servers() {
+        table(
+            &db,
+            &format!("{PAIR}, gone INT"),
+            "(1, 'a', 0), (2, 'b', 0)",
+        );
+
+        db.write("plain.csv", "id,v\n1,c\n");
+        db.write("plain.jsonl", r#"{"id":3,"v":"d"}"#);
+        changes(&db, &format!("plain.csv plain.jsonl {FEED}"), [1, 1, 0, 0]);
+
+        db.write("t.csv", "id,gone\n1,2\n2,01\n");
+        changes(&db, "t.csv --delete-when 'gone = 1'", [0, 1, 1, 0]);
+        assert_eq!(db.rows("t"), ["1|c|2", "3|d|~"]);
+    }
+}
+
+fn write_two_pieces(db: &Db) {
+    table(db, PAIR, "");
+    db.write("feed/2.csv", "op,id,v\nI,1,one\nI,2,one\n");
+    db.write("feed/10.csv", "op,id,v\nD,1,\nU,2,two\n");
+}
+
+#[test]
+fn an_old_piece_is_replayed_only_on_the_users_word() {
+    for db in real_servers() {
+        write_two_pieces(&db);
+        changes(&db, &format!("feed {FEED}"), [1, 0, 0, 2]);
+
+        stops(&db, &format!("feed/2.csv {FEED}"), 4)
+            .says("--again")
+            .says("--assume-loaded");
+        changes(
+            &db,
+            &format!("feed/2.csv {FEED} --assume-loaded"),
+            [0, 0, 0, 2],
+        );
+        changes(&db, &format!("feed {FEED}"), [0, 0, 0, 4]);
+        assert_eq!(db.rows("t"), ["2|two"]);
+
+        changes(&db, &format!("feed/2.csv {FEED} --again"), [1, 1, 0, 0]);
+        stops(&db, &format!("feed/10.csv {FEED}"), 4);
+        assert_eq!(db.rows("t"), ["1|one", "2|one"]);
+    }
+}
+
+#[test]
+fn a_second_file_with_the_same_records_is_new() {
+    for db in real_servers() {
+        write_two_pieces(&db);
+        db.run(&format!("load feed -t t {FEED}")).ok();
+
+        db.shell("cp feed/2.csv feed/11.csv").ok();
+        changes(&db, &format!("feed {FEED}"), [1, 1, 0, 0]);
+        changes(&db, &format!("feed {FEED}"), [0, 0, 0, 6]);
+        assert_eq!(db.rows("t"), ["1|one", "2|one"]);
+    }
+}
+
+#[test]
+fn a_piece_has_its_receipt_though_it_changed_nothing_or_left_the_table_empty() {
+    for db in real_servers() {
+        table(&db, PAIR, "");
+        db.write("1.csv", "op,id,v\nD,1,\n");
+        db.write("2.csv", "op,id,v\nI,1,a\n");
+        db.write("3.csv", "op,id,v\nU,1,b\nD,1,\n");
+
+        changes(&db, &format!("1.csv {FEED}"), [0, 0, 0, 1]);
+        changes(&db, &format!("2.csv {FEED}"), [1, 0, 0, 0]);
+        stops(&db, &format!("1.csv {FEED}"), 4);
+
+        changes(&db, &format!("3.csv {FEED}"), [0, 0, 1, 0]);
+        stops(&db, &format!("2.csv {FEED}"), 4);
+        assert_eq!(db.rows("t"), NOTHING);
+    }
+}
+
+#[test]
+fn a_file_that_has_grown_does_not_undo_another_writers_change() {
+    for db in real_servers() {
+        table(&db, PAIR, "");
+        db.write("t.csv", "op,id,v\nI,1,a\n");
+        changes(&db, &format!("t.csv {FEED}"), [1, 0, 0, 0]);
+        db.write("t.csv", "op,id,v\nI,1,a\nI,2,b\n");
+        changes(&db, &format!("t.csv {FEED}"), [1, 0, 0, 1]);
+
+        db.sql("UPDATE t SET v = 'theirs' WHERE id = 1");
+        db.write("t.csv", "op,id,v\nI,1,a\nI,2,b\nI,3,c\n");
+        stops(&db, &format!("t.csv {FEED}"), 4);
+        changes(&db, &format!("t.csv {FEED} --assume-loaded"), [1, 0, 0, 2]);
+        assert_eq!(db.rows("t"), ["1|theirs", "2|b", "3|c"]);
+    }
+}
+
+#[cfg(feature = "archives")]
+#[test]
+fn the_files_of_a_folder_or_an_archive_apply_in_natural_order() {
+    let names = ["day10/1.csv", "day9/10.csv", "day9/9.csv"];
+    let texts = [
+        "op,id,v\nU,1,third\n",
+        "op,id,v\nU,1,second\nU,2,second\n",
+        "op,id,v\nU,1,first\nU,2,first\nU,3,first\n",
+    ];
+    let files: Vec<_> = names.into_iter().zip(texts).collect();
+
+    for db in real_servers() {
+        for (name, text) in &files {
+            db.write(&format!("feed/{name}"), text);
+        }
+        db.write("feed.zip", crate::packages::zip(&files));
+        db.shell(&format!("tar cf feed.tar -C feed {}", names.join(" ")))
+            .ok();
+
+        for input in ["feed", "feed.zip", "feed.tar"] {
+            table(&db, PAIR, "");
+            changes(&db, &format!("{input} {FEED}"), [3, 0, 0, 0]);
+            assert_eq!(db.rows("t"), ["1|third", "2|second", "3|first"], "{input}");
+        }
+    }
+}
