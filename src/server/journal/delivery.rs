@@ -29,12 +29,51 @@ pub(crate) fn commit(
     publication: &Publication<'_>,
     send: &Try<'_>,
 ) -> Result<Outcome, CommitError> {
-    let journal = publication.journal;
-    let label = &publication.commit.label;
+    let attempt = Attempt {
+        label: publication.commit.label.clone(),
+        receipts: publication.commit.receipts.clone(),
+        staged: matches!(publication.content, Content::Staged(_)),
+        ..Attempt::default()
+    };
     let rows = publication.content.rows();
+    deliver(server, publication.journal, &attempt, rows, send)
+}
 
+/// As [`commit`], for so many changes by key. They have no receipts, and a label that is new.
+pub(crate) fn commit_change(
+    server: &dyn LabelledServer,
+    journal: &Journal,
+    label: &str,
+    rows: u64,
+    send: &Try<'_>,
+) -> Result<Outcome, CommitError> {
+    let attempt = Attempt {
+        label: label.to_owned(),
+        ..Attempt::default()
+    };
+
+    // No later run repeats the label, so it must wait for the last try and not for the first.
+    let send_on_record = || {
+        if let Some(open) = journal.attempt(label)
+            && open.at < now()
+        {
+            journal.record(Entry::Sent(Attempt { at: now(), ..open }))?;
+        }
+        send()
+    };
+    deliver(server, journal, &attempt, rows, &send_on_record)
+}
+
+fn deliver(
+    server: &dyn LabelledServer,
+    journal: &Journal,
+    attempt: &Attempt,
+    rows: u64,
+    send: &Try<'_>,
+) -> Result<Outcome, CommitError> {
+    let label = &attempt.label;
     let earlier = journal.attempt(label);
-    record_sending(publication, earlier.as_ref())?;
+    record_sending(journal, attempt, earlier.as_ref())?;
 
     let statement = Statement {
         label,
@@ -57,8 +96,7 @@ pub(crate) fn commit(
 }
 
 /// A repeat is only as safe as its first sending, so it keeps that one's time and witness.
-fn record_sending(publication: &Publication<'_>, earlier: Option<&Attempt>) -> Result<()> {
-    let journal = publication.journal;
+fn record_sending(journal: &Journal, attempt: &Attempt, earlier: Option<&Attempt>) -> Result<()> {
     let since = earlier.map_or_else(now, |earlier| earlier.since);
     let witness = match earlier {
         Some(earlier) => earlier.witness.clone(),
@@ -66,14 +104,11 @@ fn record_sending(publication: &Publication<'_>, earlier: Option<&Attempt>) -> R
     };
 
     journal.record(Entry::Sent(Attempt {
-        label: publication.commit.label.clone(),
-        receipts: publication.commit.receipts.clone(),
-        staged: matches!(publication.content, Content::Staged(_)),
         since,
         at: now(),
         timeout: journal.patience.seconds(),
         witness,
-        ..Attempt::default()
+        ..attempt.clone()
     }))
 }
 
