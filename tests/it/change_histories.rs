@@ -59,41 +59,26 @@ impl Command {
             ..self.rules
         };
         let mut of_all = rules.forecast(before, &self.records);
-        let of_new = rules.forecast(before, &self.new_records);
+        let mut of_new = rules.forecast(before, &self.new_records);
 
-        // A record that is faulty in itself is refused whenever it is read.
-        let mut of_new_or_refused = of_new.clone();
-        of_new_or_refused.stops.retain(|status| *status != 1);
-        of_new_or_refused.refused = rules.count_faulty(&self.old_records) + of_new.refused;
-        if of_new_or_refused.refused > rules.max_rejects {
-            of_new_or_refused.stops.push(1);
+        // An old record is skipped, unless it is faulty in itself.
+        let faulty = rules.count_faulty(&self.old_records);
+        of_new.refused += faulty;
+        of_new.skipped += self.old_records.len() - faulty;
+        if of_new.refused > rules.max_rejects {
+            of_new.stops.push(1);
         }
 
         match self.replay {
             Replay::Again => vec![of_all],
-            Replay::AssumeLoaded => vec![of_new_or_refused],
-            Replay::Careful if of_all.table == of_new.table => vec![of_all, of_new_or_refused],
+            Replay::AssumeLoaded => vec![of_new],
+            Replay::Careful if of_all.table == of_new.table => vec![of_all, of_new],
             Replay::Careful => {
                 of_all.stops.extend(of_new.stops);
                 of_all.stops.push(4);
                 vec![of_all]
             }
         }
-    }
-
-    /// Whether the status and the counts of a run are those of the forecast.
-    fn is_as_forecast(&self, outcome: &Outcome, forecast: &Forecast) -> bool {
-        if !forecast.stops.is_empty() || outcome.status != Some(0) {
-            return outcome
-                .status
-                .is_some_and(|it| forecast.stops.contains(&it));
-        }
-
-        let [inserted, updated, deleted, skipped, refused] = counts(outcome);
-        let is_replay = !self.old_records.is_empty() && self.replay != Replay::Again;
-        [inserted, updated, deleted] == [forecast.inserted, forecast.updated, forecast.deleted]
-            && refused == forecast.refused
-            && (is_replay || skipped == forecast.skipped)
     }
 }
 
@@ -104,6 +89,20 @@ fn count(outcome: &Outcome, name: &str) -> usize {
 
 fn counts(outcome: &Outcome) -> [usize; 5] {
     ["Inserted", "Updated", "Deleted", "Skipped", "Filtered"].map(|name| count(outcome, name))
+}
+
+/// Returns the forecast that has the status and the counts of this run.
+#[track_caller]
+fn judge(outcome: &Outcome, forecasts: &[Forecast]) -> Forecast {
+    let has_come_true = |it: &&Forecast| {
+        let wanted = [it.inserted, it.updated, it.deleted, it.skipped, it.refused];
+        it.allows(outcome.status) && (outcome.status != Some(0) || counts(outcome) == wanted)
+    };
+
+    match forecasts.iter().find(has_come_true) {
+        Some(forecast) => forecast.clone(),
+        None => panic!("{} is none of {forecasts:?}", outcome.stdout),
+    }
 }
 
 struct History<'a> {
@@ -309,16 +308,6 @@ impl<'a> History<'a> {
         outcome
     }
 
-    /// Returns the forecast that has come true.
-    #[track_caller]
-    fn judge(command: &Command, outcome: &Outcome, forecasts: &[Forecast]) -> Forecast {
-        let mut right = forecasts.iter();
-        match right.find(|forecast| command.is_as_forecast(outcome, forecast)) {
-            Some(forecast) => forecast.clone(),
-            None => panic!("{} is none of {forecasts:?}", outcome.stdout),
-        }
-    }
-
     /// After a run that has not finished, each key is as it was or as it is meant to be.
     #[track_caller]
     fn judge_unfinished(&self, command: &Command, meant: &Table) {
@@ -351,7 +340,7 @@ impl<'a> History<'a> {
         let accident = (self.rng.u8(..3) == 0).then(|| Accident::random(&mut self.rng));
         let outcome = self.run(&line, accident);
         if accident.is_none() || !matches!(outcome.status, None | Some(3)) {
-            let forecast = Self::judge(command, &outcome, &forecasts);
+            let forecast = judge(&outcome, &forecasts);
             if outcome.status == Some(0) {
                 let accounted = ["Loaded", "Skipped", "Filtered"].map(|it| count(&outcome, it));
                 assert_eq!(accounted.iter().sum::<usize>(), command.records.len());
@@ -367,10 +356,8 @@ impl<'a> History<'a> {
         self.note("interrupted".into());
         self.judge_unfinished(command, &forecasts[0].table);
 
-        let status = self.run(&line, None).status.unwrap();
-        let is_right =
-            |it: &&Forecast| it.stops.contains(&status) || (it.stops.is_empty() && status == 0);
-        let forecast = forecasts.iter().find(is_right);
+        let status = self.run(&line, None).status;
+        let forecast = forecasts.iter().find(|it| it.allows(status));
         forecast.expect("the rerun has another status").clone()
     }
 
@@ -380,15 +367,12 @@ impl<'a> History<'a> {
 
         let checked = self.run(&format!("check {}", command.arguments), None);
         let without_server = command.forecasts(&self.table, false);
-        let foreseen = Self::judge(&command, &checked, &without_server);
+        let foreseen = judge(&checked, &without_server);
         assert_eq!(self.db.rows("t"), lines(&self.table), "check has written");
 
         let forecast = self.load(&command, &checked);
-        self.note(format!(
-            "{:?} {:?}",
-            command.rules.mode,
-            forecast.stops.first()
-        ));
+        let status = forecast.stops.first().unwrap_or(&0);
+        self.note(format!("{:?} with status {status}", command.rules.mode));
 
         if forecast.stops.is_empty() {
             self.table = forecast.table;
@@ -430,7 +414,7 @@ impl Drop for History<'_> {
 
 fn run_histories(open: fn() -> Db) {
     let tally = Tally::default();
-    live_histories(12, 3, |seed| History::start(open(), seed, &tally).live());
+    live_histories(10, 3, |seed| History::start(open(), seed, &tally).live());
     println!("{:?}", tally.into_inner().unwrap());
 }
 

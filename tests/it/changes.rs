@@ -6,6 +6,7 @@ mod keys;
 mod narrowing;
 mod references;
 mod reports;
+mod rivals;
 mod syncing;
 mod writing;
 

@@ -230,7 +230,16 @@ fn no_partition_heir_trigger_or_rule_makes_a_load_reach_further_or_less_far() {
         db.sql(&format!("{table}; INSERT INTO t VALUES (1, 'old'); {rest}"));
         db.write("t.csv", csv(1..3));
         let (before, run) = (db.rows("t"), db.run(&format!("load t.csv {options}")));
-        assert!(matches!(run.says(complaint).status, Some(1 | 2)), "{rest}");
+        // An update that finds no row looks like the work of another writer, which may pass.
+        let statuses = if options.contains("update") {
+            3..=3
+        } else {
+            1..=2
+        };
+        assert!(
+            statuses.contains(&run.says(complaint).status.unwrap()),
+            "{rest}"
+        );
         assert_eq!(db.rows("t"), before);
         if rest == heir {
             Db::mariadb()

@@ -8,13 +8,11 @@ use fastrand::Rng;
 
 use crate::support::db::Db;
 use crate::support::frontend::Fault;
-use crate::support::proxy::{Mishap, Proxy};
+use crate::support::proxy::{Mishap, Proxy, has_statement};
 use crate::support::run::Outcome;
 use crate::support::servers::eventually;
 
-const WRITES: [&str; 7] = [
-    "INSERT", "UPDATE", "DELETE", "LOAD", "COPY", "WITH", "COMMIT",
-];
+const WRITES: [&str; 6] = ["INSERT", "UPDATE", "DELETE", "LOAD", "COPY", "COMMIT"];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Accident {
@@ -65,7 +63,7 @@ pub(super) struct Road {
 fn befall(plot: &Mutex<Plot>, sql: &str) -> Option<Mishap> {
     let mut state = plot.lock().unwrap();
     let accident = state.accident.as_mut()?;
-    if !accident.targets.iter().any(|start| sql.starts_with(start)) {
+    if !has_statement(sql, accident.targets) {
         return None;
     }
     if accident.spared > 0 {

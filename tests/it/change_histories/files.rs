@@ -106,7 +106,8 @@ impl File {
             0 if rules.mode != Mode::Sync => return record.key = Key::Null,
             0 | 1 => return record.key = Key::Unreadable,
             2 => ("name", None),
-            3 if rules.within.is_some() => ("shop", Some("east")),
+            // A record that is both too old and out of reach could be refused or passed over.
+            3 if rules.within.is_some() && !rules.is_ordered => ("shop", Some("east")),
             3..=5 if is_alone => ("n", Some(UNWELCOME)),
             _ => ("n", Some("many")),
         };

@@ -60,6 +60,16 @@ pub(super) struct Forecast {
     pub(super) stops: Vec<i32>,
 }
 
+impl Forecast {
+    pub(super) fn allows(&self, status: Option<i32>) -> bool {
+        match status {
+            Some(0) => self.stops.is_empty(),
+            Some(status) => self.stops.contains(&status),
+            None => false,
+        }
+    }
+}
+
 fn text<'a>(values: &'a Values, column: &str) -> Option<&'a str> {
     values.get(column)?.as_deref()
 }

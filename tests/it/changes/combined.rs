@@ -53,23 +53,32 @@ fn an_upsert_of_a_corrected_file_replaces_that_files_rows() {
             db.lines_of("SELECT id, v, right(file, 5) FROM t")
         };
 
-        db.write("a.csv", "id,v\n1,1\n2,1\n3,1\n");
+        db.write("a.csv", "id,v\n0,1\n1,1\n2,1\n3,1\n");
         db.write("b.csv", "id,v\n3,2\n4,2\n");
         upsert("a.csv");
         assert_eq!(
             upsert("b.csv"),
-            ["1|1|a.csv", "2|1|a.csv", "3|2|b.csv", "4|2|b.csv"]
+            [
+                "0|1|a.csv",
+                "1|1|a.csv",
+                "2|1|a.csv",
+                "3|2|b.csv",
+                "4|2|b.csv"
+            ]
         );
 
-        db.write("a.csv", "id,v\n1,5\n");
+        db.write("a.csv", "id,v\n0,1\n1,5\n");
         for _ in 0..2 {
-            assert_eq!(upsert("a.csv"), ["1|5|a.csv", "3|2|b.csv", "4|2|b.csv"]);
+            assert_eq!(
+                upsert("a.csv"),
+                ["0|1|a.csv", "1|5|a.csv", "3|2|b.csv", "4|2|b.csv"]
+            );
         }
     }
 }
 
 #[test]
-fn a_table_is_created_with_the_key_and_without_the_delete_mark() {
+fn a_table_is_created_with_the_key_of_the_changes() {
     for db in real_servers() {
         db.write("t.csv", "op,id,v\nI,1,a\nI,2,b\nU,1,c\nD,2,\n");
         db.run(&format!("load t.csv --create {FEED}"))
@@ -80,7 +89,7 @@ fn a_table_is_created_with_the_key_and_without_the_delete_mark() {
         let feed = format!("t.csv --create --key id {FEED}");
         db.run(&format!("check {feed}")).ok().says("1 inserted");
         db.run(&format!("load {feed}")).ok().says("1 inserted");
-        assert_eq!(db.rows("t"), ["1|c"]);
+        assert_eq!(db.lines_of("SELECT id, v FROM t"), ["1|c"]);
 
         // The table's own key now serves.
         db.write("all.csv", "id,v\n1,d\n3,e\n");
@@ -95,7 +104,10 @@ fn an_added_column_is_filled_in_the_rows_that_are_there() {
         db.write("t.csv", "op,id,extra\nU,1,x\nU,2,\\N\nD,3,\n");
 
         changes(&db, &format!("t.csv {FEED} --add-columns"), [0, 1, 1, 1]);
-        assert_eq!(db.rows("t"), ["1|1|7|x", "2|2|8|~"]);
+        assert_eq!(
+            db.lines_of("SELECT id, v, own, extra FROM t"),
+            ["1|1|7|x", "2|2|8|~"]
+        );
     }
 }
 
@@ -154,9 +166,9 @@ fn options_that_contradict_each_other_are_refused() {
         ("--max-deletes 1", "--max-deletes"),
         ("--sync --max-deletes 101%", "--max-deletes"),
         ("--sync --max-deletes some", "--max-deletes"),
-        ("--sync --order-by nothing", "nothing"),
         ("--delete-when 'op ='", "--delete-when"),
     ] {
         load_stops(&db, &format!("t.csv {options}"), 2).says(complaint);
     }
+    stops(&db, "t.csv --sync --order-by nothing", 1).says("nothing");
 }

@@ -1,6 +1,6 @@
 //! Files of inserts, updates and deletes: their order, and what happens when they come again.
 
-use super::{FEED, UPSERT, changes, stops, table};
+use super::{FEED, UPSERT, changes, load_stops, stops, table};
 use crate::support::NOTHING;
 use crate::support::db::{Db, real_servers};
 
@@ -160,14 +160,16 @@ fn a_field_that_looks_like_a_delete_mark_is_never_ignored() {
             db.write("t.csv", format!("id,v,{mark}\n1,b,1\n"));
             db.write("t.jsonl", format!(r#"{{"id":1,"v":"b","{mark}":1}}"#));
 
-            for how in ["t.csv --sync", "t.jsonl --on-duplicate update"] {
-                let refusal = db.run(&format!("load {how}"));
-                assert!(matches!(refusal.status, Some(1 | 2)), "{refusal:?}");
-                refusal.says("--delete-when").never_says("--ignore-unknown");
+            // The field of a condition may be absent, so a slip in its name would pass in silence.
+            let misspelt = "--delete-when 'opp = 1'";
+            let ignoring = format!("{misspelt} --ignore-unknown");
 
-                let refusal = db.run(&format!("load {how} --ignore-unknown"));
-                assert!(matches!(refusal.status, Some(1 | 2)), "{refusal:?}");
-                refusal.says("--delete-when");
+            for file in ["t.csv", "t.jsonl"] {
+                for how in ["--sync", UPSERT, misspelt, &ignoring] {
+                    load_stops(&db, &format!("{file} {how}"), 1)
+                        .says("--delete-when")
+                        .never_says("--ignore-unknown");
+                }
             }
         }
         assert_eq!(db.rows("t"), ["1|a"]);
@@ -232,7 +234,7 @@ fn a_second_file_with_the_same_records_is_new() {
         db.run(&format!("load feed -t t {FEED}")).ok();
 
         db.shell("cp feed/2.csv feed/11.csv").ok();
-        changes(&db, &format!("feed {FEED}"), [1, 1, 0, 0]);
+        changes(&db, &format!("feed {FEED}"), [1, 1, 0, 4]);
         changes(&db, &format!("feed {FEED}"), [0, 0, 0, 6]);
         assert_eq!(db.rows("t"), ["1|one", "2|one"]);
     }

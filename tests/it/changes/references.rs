@@ -84,6 +84,39 @@ fn a_table_that_references_itself_takes_its_changes_in_any_order() {
 }
 
 #[test]
+fn a_row_that_references_only_itself_can_go() {
+    for db in real_servers() {
+        table(
+            &db,
+            "id INT PRIMARY KEY, boss INT, FOREIGN KEY (boss) REFERENCES t (id)",
+            "(1, 1), (2, 2), (3, 2)",
+        );
+        db.write("t.csv", "id,boss\n1,1\n4,4\n");
+
+        changes(&db, "t.csv --sync", [1, 0, 2, 1]);
+        assert_eq!(db.rows("t"), ["1|1", "4|4"]);
+    }
+}
+
+#[test]
+fn rows_that_reference_only_each_other_can_go_together() {
+    for db in real_servers() {
+        table(
+            &db,
+            "id INT PRIMARY KEY, pal INT, FOREIGN KEY (pal) REFERENCES t (id)",
+            "(1, NULL), (2, NULL), (3, 2)",
+        );
+        db.sql("UPDATE t SET pal = 3 WHERE id = 2");
+
+        db.write("t.csv", "id\n1\n3\n");
+        load_stops(&db, "t.csv --sync", 4);
+        db.write("t.csv", "id\n1\n");
+        changes(&db, "t.csv --sync", [0, 0, 2, 1]);
+        assert_eq!(db.rows("t"), ["1|~"]);
+    }
+}
+
+#[test]
 fn a_unique_value_can_pass_to_another_row() {
     for db in real_servers() {
         table(

@@ -178,6 +178,7 @@ fn the_library_can_reset_what_a_record_lacks() {
         };
         let fixed_columns = Options {
             fixed_columns: true,
+            columns: Some("id, a, b".into()),
             ..upsert()
         };
 

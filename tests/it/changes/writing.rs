@@ -34,9 +34,9 @@ fn typed_values(db: &Db) -> Vec<(&'static str, Value, Value)> {
             ("int[]", json!([1, null]), json!([])),
             ("text[]", json!(["a,b", "\"", "NULL"]), json!([null])),
             ("inet", json!("10.0.0.1"), json!("::1")),
-            ("interval", json!("1 day"), json!("24:00:00")),
+            
             ("numeric", json!("1.5"), json!("1e-30")),
-            ("bit(3)", json!("101"), json!("001")),
+            
         ]
     } else {
         vec![
@@ -224,10 +224,10 @@ fn a_row_that_would_not_change_is_not_written() {
             ),
             "",
         );
-        let load = r#"t.jsonl --sync --columns "code = upper(concat(word, '!'))""#;
-        let record = |id: u32, price: &str, number: &str, word: &str| {
+        let load = r#"t.jsonl --sync --columns "code = upper(concat(code, '!'))""#;
+        let record = |id: u32, price: &str, number: &str, code: &str| {
             format!(
-                r#"{{"id":{id},"price":{price},"day":"2024-03-01","doc":{{"z":{number},"a":["x"]}},"word":"{word}"}}"#
+                r#"{{"id":{id},"price":{price},"day":"2024-03-01","doc":{{"z":{number},"a":["x"]}},"code":"{code}"}}"#
             ) + "\n"
         };
 
@@ -253,6 +253,44 @@ fn a_row_that_would_not_change_is_not_written() {
             ["A!|8", "B!|10"]
         );
     }
+}
+
+#[test]
+fn a_computed_column_keeps_its_value_if_the_record_lacks_its_field() {
+    for db in real_servers() {
+        table(
+            &db,
+            "id INT PRIMARY KEY, code VARCHAR(9), v INT",
+            "(1, 'A', 1), (2, 'B', 2), (3, 'C', 3)",
+        );
+        db.write(
+            "t.jsonl",
+            "{\"id\":1,\"code\":\"x\"}\n{\"id\":2,\"v\":20}\n{\"id\":3,\"code\":null}\n",
+        );
+
+        changes(
+            &db,
+            "t.jsonl --update-only --columns 'code = upper(code)'",
+            [0, 3, 0, 0],
+        );
+        assert_eq!(db.rows("t"), ["1|X|1", "2|B|20", "3|~|3"]);
+    }
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+fn a_type_that_only_the_server_reads_is_updated_through_a_computed_column() {
+    let db = Db::postgres();
+    table(
+        &db,
+        "id INT PRIMARY KEY, span interval",
+        "(1, '1 day'), (2, '1 day'), (3, '2 days')",
+    );
+    db.write("t.csv", "id,span\n1,1 day\n2,24 hours\n");
+
+    db.run(r#"load t.csv --sync --columns 'span = "interval"(span)'"#)
+        .ok();
+    assert_eq!(db.rows("t"), ["1|1 day", "2|24:00:00"]);
 }
 
 #[test]

@@ -38,6 +38,12 @@ pub(crate) fn carries_rows(sql: &str) -> bool {
     is_write && !sql.contains("rowferry_labels")
 }
 
+/// Whether a query has a statement with one of these starts. It may come after a setting.
+pub(crate) fn has_statement(sql: &str, starts: &[&str]) -> bool {
+    let mut statements = sql.split(';').map(str::trim_start);
+    statements.any(|statement| starts.iter().any(|start| statement.starts_with(start)))
+}
+
 /// A script with one mishap, for the statement that is the `nth`, from 0, to start with `prefix`.
 pub(super) fn at_nth(
     prefix: &'static str,
