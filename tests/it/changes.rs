@@ -8,6 +8,7 @@ mod references;
 mod reports;
 mod rivals;
 mod syncing;
+mod tables;
 mod writing;
 
 use crate::support::db::Db;

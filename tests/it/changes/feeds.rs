@@ -301,3 +301,133 @@ fn the_files_of_a_folder_or_an_archive_apply_in_natural_order() {
         }
     }
 }
+
+#[test]
+fn a_version_is_compared_with_the_stored_one_as_its_type() {
+    for db in real_servers() {
+        let moment = if db.is_postgres() {
+            "timestamptz"
+        } else {
+            "TIMESTAMP(1) NULL"
+        };
+
+        for (ty, stored, older, newer) in [
+            ("DECIMAL(9,2)", "-9.5", "-10", "-9.25"),
+            ("DOUBLE", "1e-5", "-1e9", "0.0001"),
+            (
+                "BIGINT",
+                "9007199254740993",
+                "9007199254740992",
+                "9007199254740994",
+            ),
+            ("DATE", "2024-03-10", "2024/03/09", "2024/11/01"),
+            (
+                "DATETIME(3)",
+                "2024-03-01 10:00:00.5",
+                "2024-03-01 10:00:00.05",
+                "2024-03-01T10:00:00.501",
+            ),
+            (
+                moment,
+                "2024-03-01 10:00:00",
+                "2024-03-01T11:00:00+02:00",
+                "2024-03-01T09:00:00.5-01:00",
+            ),
+            ("VARCHAR(20)", "0/0000A000", "0/00009FFF", "1/00000000"),
+        ] {
+            table(
+                &db,
+                &format!("{PAIR}, version {ty}"),
+                &format!("(1, 'old', '{stored}'), (2, 'old', '{stored}')"),
+            );
+            db.write(
+                "t.csv",
+                format!("id,v,version\n1,new,{older}\n2,new,{newer}\n2,late,{older}\n"),
+            );
+
+            changes(
+                &db,
+                &format!("t.csv {UPSERT} --order-by version"),
+                [0, 1, 0, 1],
+            );
+            assert_eq!(
+                db.lines_of("SELECT id, v FROM t"),
+                ["1|old", "2|new"],
+                "{ty}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_version_may_be_renamed_or_computed() {
+    for db in real_servers() {
+        for columns in ["version = ts", "version = ts * 1"] {
+            table(
+                &db,
+                &format!("{PAIR}, version INT"),
+                "(1, 'old', 10), (2, 'old', 10), (3, 'old', 10)",
+            );
+            db.write("t.csv", "op,id,v,ts\nU,1,new,9\nU,2,new,11\nD,3,,9\n");
+
+            let feed = format!("t.csv {FEED} --order-by version --columns '{columns}'");
+            changes(&db, &feed, [0, 1, 0, 2]);
+            assert_eq!(
+                db.rows("t"),
+                ["1|old|10", "2|new|11", "3|old|10"],
+                "{columns}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_piece_is_known_by_its_records_and_not_by_its_name() {
+    for db in real_servers() {
+        table(&db, PAIR, "");
+
+        // Each night's piece comes under one name.
+        db.write("t.csv", "op,id,v\nI,1,a\n");
+        changes(&db, &format!("t.csv {FEED}"), [1, 0, 0, 0]);
+        db.shell("mv t.csv kept.csv").ok();
+        db.write("t.csv", "op,id,v\nU,1,b\n");
+        changes(&db, &format!("t.csv {FEED}"), [0, 1, 0, 0]);
+
+        stops(&db, &format!("kept.csv {FEED}"), 4);
+        db.shell(&format!("rowferry load - -t t {FEED} < kept.csv"))
+            .exits(4);
+        db.shell("cp kept.csv t.csv").ok();
+        stops(&db, &format!("t.csv {FEED}"), 4);
+    }
+}
+
+#[test]
+fn a_corrected_piece_does_not_undo_the_pieces_after_it() {
+    for db in real_servers() {
+        table(&db, PAIR, "");
+        db.write("feed/1.csv", "op,id,v\nI,1,a\nI,2,typo\n");
+        db.write("feed/2.csv", "op,id,v\nD,1,\n");
+        db.run(&format!("load feed -t t {FEED}")).ok();
+
+        db.write("feed/1.csv", "op,id,v\nI,1,a\nI,2,b\n");
+        stops(&db, &format!("feed {FEED}"), 4);
+        changes(&db, &format!("feed {FEED} --again"), [0, 1, 0, 2]);
+        assert_eq!(db.rows("t"), ["2|b"]);
+    }
+}
+
+#[test]
+fn a_record_whose_mark_cannot_be_read_is_refused() {
+    for db in real_servers() {
+        table(&db, PAIR, "(1, 'a'), (2, 'b'), (3, 'c')");
+        db.write("t.csv", "id,v,gone\n1,x,1\n2,x,maybe\n");
+        stops(&db, "t.csv --delete-when 'gone = 1'", 1).says("t.csv:3");
+
+        db.write(
+            "t.jsonl",
+            "{\"id\":1,\"gone\":true}\n{\"id\":2,\"gone\":\"true\"}\n{\"id\":3,\"gone\":false}\n",
+        );
+        changes(&db, "t.jsonl --delete-when 'gone = true'", [0, 0, 2, 1]);
+        assert_eq!(db.rows("t"), ["3|c"]);
+    }
+}

@@ -2,6 +2,7 @@
 
 use super::{FEED, UPSERT, changes, load_stops, stops, table};
 use crate::support::db::{Db, real_servers};
+use crate::support::sorted;
 
 /// Two stored keys, as SQL, and as a file spells the first of them and a third key.
 struct KeyType {
@@ -79,6 +80,29 @@ fn a_key_of_any_type_finds_its_row_by_value() {
         };
         let bytes = key_type("VARBINARY(8)", stored, ["00FF5C", "00fe27"]);
         changes_rows_by(&db, &bytes, "--binary hex");
+
+        let moments = ["'2024-11-03 07:30:00'", "'2024-11-03 08:30:00'"];
+        let with_offsets = ["2024-11-03T01:30:00-06:00", "2024-11-03T01:30:00Z"];
+        let own_types = if db.is_postgres() {
+            [
+                key_type("timestamptz", moments, with_offsets),
+                key_type("numeric", ["1.5", "1.51"], ["1.5", "100"]),
+                key_type(
+                    "inet",
+                    ["'2001:db8::1'", "'10.0.0.1'"],
+                    ["2001:db8::1", "10.0.0.2"],
+                ),
+            ]
+        } else {
+            [
+                key_type("TIMESTAMP", moments, with_offsets),
+                key_type("ENUM('2', '1', '3')", ["'1'", "'2'"], ["1", "3"]),
+                key_type("BIT(9)", ["257", "1"], ["257", "49"]),
+            ]
+        };
+        for ty in &own_types {
+            changes_rows_by(&db, ty, "");
+        }
     }
 }
 
@@ -277,5 +301,46 @@ fn a_clash_on_another_unique_key_overwrites_nothing() {
 
         db.run(&format!("load t.csv {UPSERT} --max-rejects 2")).ok();
         assert_eq!(db.rows("t"), ["1|a|0", "2|b|0", "4|d|1"]);
+    }
+}
+
+#[test]
+fn a_sync_of_many_rows_respells_each_key_and_deletes_only_the_absent_ones() {
+    for db in real_servers() {
+        let (column, _) = loose_columns(&db)[0];
+        table(
+            &db,
+            &format!("part INT, k {column}, own INT, PRIMARY KEY (part, k)"),
+            "",
+        );
+        db.sql(&db.spell("INSERT INTO t SELECT seq % 3, concat('é', seq), seq FROM seq_1_to_1300"));
+
+        let records: String = (101..1311)
+            .map(|id| format!("{},E{id}\n", id % 3))
+            .collect();
+        db.write("t.csv", format!("part,k\n{records}"));
+        changes(&db, "t.csv --sync", [10, 1200, 100, 0]);
+
+        let kept = (101..1311).map(|id| match id {
+            ..=1300 => format!("E{id}|{id}"),
+            _ => format!("E{id}|~"),
+        });
+        assert_eq!(db.lines_of("SELECT k, own FROM t"), sorted(kept));
+    }
+}
+
+#[test]
+fn a_refused_record_keeps_the_row_that_has_its_key_in_another_spelling() {
+    for db in real_servers() {
+        let (column, other) = loose_columns(&db)[0];
+        table(
+            &db,
+            &format!("k {column} PRIMARY KEY, v INT"),
+            "('cafe', 1), ('x', 2), ('y', 3)",
+        );
+
+        db.write("t.csv", format!("k,v\n{other},many\nx,2\n"));
+        changes(&db, "t.csv --sync --max-rejects 1", [0, 0, 1, 1]);
+        assert_eq!(db.rows("t"), ["cafe|1", "x|2"]);
     }
 }

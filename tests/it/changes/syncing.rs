@@ -230,3 +230,94 @@ fn a_late_refusal_undoes_the_whole_sync_unless_it_may_go_in_batches() {
         );
     }
 }
+
+#[test]
+fn within_judges_the_row_and_not_only_what_the_record_gives() {
+    const NORTH: &str = r#"--sync --within "shop = 'north'""#;
+
+    for db in real_servers() {
+        table(
+            &db,
+            "id INT PRIMARY KEY, shop VARCHAR(9), v INT",
+            "(1, 'north', 1), (2, 'north', 2), (3, 'south', 3)",
+        );
+
+        for outsider in [3, 4] {
+            db.write("t.csv", format!("id,v\n1,10\n{outsider},30\n"));
+            stops(&db, &format!("t.csv {NORTH}"), 1).says("t.csv:3");
+        }
+
+        changes(
+            &db,
+            &format!("t.csv {NORTH} --columns \"shop = 'north'\""),
+            [1, 1, 1, 0],
+        );
+        assert_eq!(db.rows("t"), ["1|north|10", "3|south|3", "4|north|30"]);
+    }
+}
+
+#[test]
+fn within_compares_each_column_as_its_type() {
+    for db in real_servers() {
+        let moment = if db.is_postgres() {
+            "timestamptz"
+        } else {
+            "TIMESTAMP NULL"
+        };
+        db.write("t.csv", "id\n");
+
+        for (condition, left) in [
+            ("price > 9.5", ["1", "3"]),
+            ("day >= '2024-03-10'", ["1", "3"]),
+            ("at < '2024-03-01 10:30:00'", ["2", "3"]),
+            ("price IS NULL", ["1", "2"]),
+            ("NOT (price IN (10, 11))", ["2", "3"]),
+            ("code LIKE 'a_'", ["2", "3"]),
+            ("code = 'ab' OR id > 3", ["2", "3"]),
+            ("ratio = 0.1", ["2", "3"]),
+        ] {
+            table(
+                &db,
+                &format!("id INT PRIMARY KEY, price DECIMAL(5,2), day DATE, at {moment}, code CHAR(4), ratio FLOAT"),
+                "(1, 9.50, '2024-03-09', '2024-03-01 10:00:00', 'ab', 0.1), (2, 10, '2024-03-10', '2024-03-01 11:00:00', 'Ab', 0.2),
+                 (3, NULL, NULL, NULL, NULL, NULL)",
+            );
+            db.run(&format!(
+                "load t.csv --sync --max-deletes 9 --within \"{condition}\""
+            ))
+            .ok();
+            assert_eq!(db.lines_of("SELECT id FROM t"), left, "{condition}");
+        }
+    }
+}
+
+#[test]
+fn the_refused_records_of_a_sync_go_to_the_rejects_file_in_their_order() {
+    for db in real_servers() {
+        table(&db, "id INT PRIMARY KEY, n INT CHECK (n >= 0)", "(1, 1)");
+        db.write("t.csv", "id,n\n9,1\n4,-1\n1,1\n3,many\n9,2\n");
+
+        db.run("load t.csv --sync --max-rejects 4 --rejects bad.csv")
+            .ok();
+        let rejects = std::fs::read_to_string(db.path("bad.csv")).unwrap();
+        assert_eq!(rejects, "id,n\n9,1\n4,-1\n3,many\n9,2\n");
+    }
+}
+
+#[test]
+fn a_plain_load_after_a_sync_doubles_no_row() {
+    for db in real_servers() {
+        table(&db, COLUMNS, "");
+        db.write("t.csv", csv(0..5));
+        changes(&db, "t.csv --sync --key id", [5, 0, 0, 0]);
+
+        let plain = db.run("load t.csv");
+        assert!(matches!(plain.status, Some(0 | 4)), "{plain:?}");
+        assert_eq!(db.rows("t"), rows(0..5));
+
+        // Nor does the sync's receipt vouch for a row that a later sync has deleted.
+        db.write("less.csv", csv(0..4));
+        changes(&db, "less.csv --sync --key id", [0, 0, 1, 4]);
+        load_stops(&db, "t.csv", 4);
+    }
+}
