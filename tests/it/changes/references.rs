@@ -1,7 +1,7 @@
 //! Changes to rows that other rows depend on: foreign keys, unique values, and whole databases.
 
 use super::{FEED, UPSERT, changes, counts, load_stops, table};
-use crate::support::db::{Db, real_servers};
+use crate::support::db::{Db, local_real_servers, real_servers};
 
 #[test]
 fn a_delete_never_reaches_the_rows_that_reference_it() {
@@ -296,5 +296,67 @@ fn a_copy_is_not_status_0_if_a_trigger_has_put_a_table_out_of_step() {
             run.says("trigger");
             assert_eq!((db.rows("t").len(), db.rows("trail").len()), (0, 1));
         }
+    }
+}
+
+#[test]
+fn a_child_that_goes_with_its_parent_can_give_its_place_to_a_new_one() {
+    for db in real_servers() {
+        let source = source_like(
+            &db,
+            "CREATE TABLE t (id INT PRIMARY KEY, code VARCHAR(9) UNIQUE);
+             CREATE TABLE c (id INT PRIMARY KEY, t INT, FOREIGN KEY (t) REFERENCES t (id))",
+        );
+        db.sql("INSERT INTO t VALUES (1, 'a'); INSERT INTO c VALUES (10, 1)");
+        source.sql("INSERT INTO t VALUES (2, 'a'); INSERT INTO c VALUES (11, 2)");
+
+        let copy = format!("copy --from {} --tables '*' --sync --json", source.url);
+        assert_eq!(counts(db.run(&copy).ok()), [2, 0, 2, 0]);
+        assert_in_step(&db, &source, &["t", "c"]);
+    }
+}
+
+#[test]
+fn a_reference_by_several_columns_or_from_another_database_holds_a_row_too() {
+    for db in real_servers() {
+        table(
+            &db,
+            "id INT PRIMARY KEY, a INT, b INT, UNIQUE (a, b)",
+            "(1, 1, 1), (2, 1, 2), (3, 2, NULL)",
+        );
+        let (other, own) = (format!("{}_other", db.name), db.namespace());
+        db.sql(&format!(
+            "CREATE SCHEMA {other};
+             CREATE TABLE {other}.t (b INT, a INT, FOREIGN KEY (a, b) REFERENCES {own}.t (a, b) ON DELETE CASCADE);
+             INSERT INTO {other}.t VALUES (2, 1), (NULL, 2)"
+        ));
+
+        db.write("t.csv", "id\n1\n");
+        load_stops(&db, "t.csv --sync", 4).says(&other);
+        db.write("t.csv", "id\n2\n");
+        changes(&db, "t.csv --sync", [0, 0, 2, 1]);
+        assert_eq!(db.rows(&format!("{other}.t")), ["2|1", "~|2"]);
+
+        db.sql(&format!("DROP TABLE {other}.t; DROP SCHEMA {other}"));
+    }
+}
+
+#[test]
+fn a_reference_from_a_table_that_the_account_cannot_see_is_not_deleted() {
+    for db in local_real_servers() {
+        table(&db, "id INT PRIMARY KEY", "(1), (2)");
+        db.create(
+            "child",
+            "parent INT, FOREIGN KEY (parent) REFERENCES t (id) ON DELETE CASCADE",
+        );
+        db.sql("INSERT INTO child VALUES (2)");
+        let url = db.limited_url(&["SELECT", "INSERT", "UPDATE", "DELETE"], "pw");
+        db.grant_ledger(&url);
+
+        db.write("t.csv", "id\n1\n");
+        let sync = db.run(&format!("load t.csv --sync --url {url}"));
+        assert_eq!(db.rows("child"), ["2"], "{sync:?}");
+        assert_eq!(db.rows("t"), ["1", "2"]);
+        assert_ne!(sync.status, Some(0));
     }
 }
