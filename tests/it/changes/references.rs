@@ -1,6 +1,8 @@
 //! Changes to rows that other rows depend on: foreign keys, unique values, and whole databases.
 
-use super::{FEED, UPSERT, changes, counts, load_stops, table};
+use fastrand::Rng;
+
+use super::{FEED, UPSERT, changes, counts, load_stops, table, watch_updates};
 use crate::support::db::{Db, local_real_servers, real_servers};
 
 #[test]
@@ -214,7 +216,7 @@ fn a_copy_keeps_a_database_in_step() {
              INSERT INTO a VALUES (100, 20), (101, 10)",
         );
         assert_eq!(counts(db.run(&copy).ok()), [7, 0, 0, 0]);
-        super::watch_updates(&db);
+        watch_updates(&db);
 
         source.sql(
             "INSERT INTO z VALUES (3, 'c'); UPDATE t SET z = 3 WHERE id = 21; DELETE FROM a WHERE id = 100;
@@ -358,5 +360,62 @@ fn a_reference_from_a_table_that_the_account_cannot_see_is_not_deleted() {
         assert_eq!(db.rows("child"), ["2"], "{sync:?}");
         assert_eq!(db.rows("t"), ["1", "2"]);
         assert_ne!(sync.status, Some(0));
+    }
+}
+
+/// Replaces the source's rows with random ones whose references all hold.
+fn shuffle_company(source: &Db, rng: &mut Rng) {
+    let mut some_ids = || {
+        let mut ids: Vec<u32> = (1..9).collect();
+        rng.shuffle(&mut ids);
+        ids.truncate(rng.usize(1..8));
+        ids
+    };
+    let (teams, people, tasks) = (some_ids(), some_ids(), some_ids());
+    let mut one_of = |ids: &[u32]| match ids.get(rng.usize(..=ids.len())) {
+        Some(id) => id.to_string(),
+        None => "NULL".to_owned(),
+    };
+
+    let mut sql =
+        "SET foreign_key_checks = 0; DELETE FROM task; DELETE FROM person; DELETE FROM team;"
+            .to_owned();
+    for id in &teams {
+        sql += &format!("INSERT INTO team VALUES ({id}, {});", one_of(&people));
+    }
+    for id in &people {
+        sql += &format!("INSERT INTO person VALUES ({id}, {});", one_of(&teams));
+    }
+    for (place, id) in tasks.iter().enumerate() {
+        let (owner, parent) = (one_of(&people), one_of(&tasks[..place]));
+        sql += &format!("INSERT INTO task VALUES ({id}, {owner}, {parent});");
+    }
+    source.sql(&sql);
+}
+
+#[test]
+fn a_copy_finds_a_way_from_any_sound_state_to_any_other() {
+    for db in real_servers() {
+        let source = source_like(
+            &db,
+            "CREATE TABLE team (id INT PRIMARY KEY, head INT);
+             CREATE TABLE person (id INT PRIMARY KEY, team INT, FOREIGN KEY (team) REFERENCES team (id) ON DELETE CASCADE);
+             ALTER TABLE team ADD CONSTRAINT led FOREIGN KEY (head) REFERENCES person (id);
+             CREATE TABLE task (id INT PRIMARY KEY, owner INT, parent INT,
+                 FOREIGN KEY (owner) REFERENCES person (id) ON DELETE SET NULL,
+                 FOREIGN KEY (parent) REFERENCES task (id) ON DELETE CASCADE)",
+        );
+        if db.is_postgres() {
+            db.sql("ALTER TABLE team ALTER CONSTRAINT led DEFERRABLE");
+        }
+
+        let mut rng = Rng::with_seed(1);
+        for turn in 0..25 {
+            println!("turn {turn}");
+            shuffle_company(&source, &mut rng);
+            db.run(&format!("copy --from {} --tables '*' --sync", source.url))
+                .ok();
+            assert_in_step(&db, &source, &["team", "person", "task"]);
+        }
     }
 }
