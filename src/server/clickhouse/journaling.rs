@@ -4,6 +4,7 @@
 
 use super::changing::Changer;
 use super::removal::Remover;
+use super::trial::Trial;
 use super::waiting::Unanswered;
 use super::{ClickHouse, quote, reply, values};
 use crate::model::error::{Error, Result};
@@ -16,6 +17,7 @@ use crate::server::journal::Journal;
 use crate::server::journal::server::{
     Announce, JournalServer, RemovalFailure, Stored, UnlabelledServer,
 };
+use crate::server::locked::Transaction;
 use crate::server::reader::TableReader;
 
 impl ClickHouse {
@@ -120,6 +122,10 @@ impl UnlabelledServer for ClickHouse {
             self.outlast(table, &unanswered)?;
         }
         self.catch_up(table)
+    }
+
+    fn begin_trial(&self, table: &Table) -> Option<Box<dyn Transaction + '_>> {
+        Some(Box::new(Trial::begin(self, table)?))
     }
 
     fn refusal_to_replace(&self) -> Error {

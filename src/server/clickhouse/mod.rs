@@ -14,6 +14,7 @@ mod reader;
 mod removal;
 mod reply;
 mod session;
+mod trial;
 mod types;
 mod values;
 mod vetting;

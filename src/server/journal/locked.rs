@@ -160,7 +160,7 @@ impl Locked for LockedTables<'_> {
             Target::Labelled(server) => {
                 StagedLoad::begin(server, &table.journal, &table.sole_copy, to, scope)
             }
-            Target::Unlabelled(server) => Ok(Begun::Blocked(server.refusal_to_replace())),
+            Target::Unlabelled(server) => Ok(unlabelled::begin(server, to, scope)),
         }
     }
 

@@ -14,6 +14,7 @@ use crate::receipts::history::{Attempt, Partitions};
 use crate::server::batch::{Batch, Commit, CommitError, Destination, Outcome, Removal};
 use crate::server::change::{ChangeSet, Changed};
 use crate::server::error::ServerError;
+use crate::server::locked::Transaction;
 use crate::server::reader::TableReader;
 
 /// A server, by the way in which it takes a batch.
@@ -104,6 +105,12 @@ pub(crate) trait UnlabelledServer: JournalServer {
     /// Waits until none of these batches can add a row any more, and reads show all that they have
     /// added. It may be repeated.
     fn await_batches(&self, table: &TableName, attempts: &[Attempt]) -> Result<()>;
+
+    /// Something that refuses the rows that this table would, and can never be committed. `None` if
+    /// the server has no such thing.
+    fn begin_trial(&self, _: &Table) -> Option<Box<dyn Transaction + '_>> {
+        None
+    }
 
     /// Tells the user that such a server replaces no rows all or nothing.
     fn refusal_to_replace(&self) -> Error;

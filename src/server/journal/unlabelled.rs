@@ -7,12 +7,14 @@ use std::collections::HashMap;
 
 use super::server::{Announce, Stored, UnlabelledServer};
 use super::{Journal, now};
+use crate::intent::Atomicity;
 use crate::model::error::Result;
 use crate::model::schema::Table;
 use crate::receipts::evidence::LabelEvidence;
 use crate::receipts::history::{Attempt, Entry, Fate};
-use crate::server::batch::{Applied, Batch, Commit, CommitError, Outcome};
+use crate::server::batch::{Applied, Batch, Commit, CommitError, Destination, Outcome};
 use crate::server::error::ServerError;
+use crate::server::locked::{Begun, Scope};
 
 pub(super) fn commit(
     server: &dyn UnlabelledServer,
@@ -88,6 +90,20 @@ impl Journal {
             Stored::Unknown(error) => Err(partly_stored(&error)),
         }
     }
+}
+
+/// Such a server has no transaction. A load that removes nothing and need not be all or nothing asks
+/// for one only to try rows in it, which a stand-in for the table can do.
+pub(super) fn begin<'a>(
+    server: &'a dyn UnlabelledServer,
+    to: Destination<'_>,
+    scope: Scope<'_>,
+) -> Begun<'a> {
+    let is_trial = scope.removal.is_none() && to.intent.atomicity != Atomicity::Always;
+    if is_trial && let Some(trial) = server.begin_trial(to.table) {
+        return Begun::Open(trial);
+    }
+    Begun::Blocked(server.refusal_to_replace())
 }
 
 fn partly_stored(error: &ServerError) -> CommitError {

@@ -368,3 +368,29 @@ fn the_next_run_waits_for_the_delete_of_a_killed_one() {
     waiting.finish().ok();
     assert_eq!(stored(&db), ["3|c|7|5"]);
 }
+
+#[test]
+#[ignore = "needs the engine"]
+fn a_row_that_breaks_a_constraint_is_refused_by_its_own_line() {
+    for options in ["", "--on-duplicate update"] {
+        let db = Db::own_clickhouse();
+        db.sql(&format!(
+            "CREATE TABLE t (id Int32, n Int32, CONSTRAINT positive CHECK n > 0) ENGINE = {PLAIN}"
+        ));
+        db.create("seen", "id Int32");
+        db.sql("CREATE MATERIALIZED VIEW v TO seen AS SELECT id FROM t");
+        db.write("t.csv", "id,n\n1,1\n2,0\n3,3\n4,-1\n");
+
+        db.run(&format!("load t.csv {options}"))
+            .exits(1)
+            .says("t.csv:3")
+            .says("t.csv:5")
+            .says("`positive` is violated");
+        for _ in 0..2 {
+            db.run(&format!("load t.csv --max-rejects 2 {options}"))
+                .ok();
+            assert_eq!(db.rows("t"), ["1|1", "3|3"]);
+            assert_eq!(db.rows("seen"), ["1", "3"]);
+        }
+    }
+}
