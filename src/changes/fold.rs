@@ -43,6 +43,8 @@ pub(super) struct State {
     pub(super) given: Cells,
     /// The records that have given them.
     pub(super) spots: Vec<Spot>,
+    /// The greatest place in the order so far. A record before it is passed over.
+    rank: Vec<u8>,
     rank_shape: Vec<u8>,
 }
 
@@ -59,6 +61,7 @@ impl State {
         self.is_new = !stored.exists;
         self.given.clear();
         self.spots.clear();
+        self.rank.clone_from(&stored.rank.bytes);
         self.rank_shape.clear();
     }
 
@@ -135,7 +138,7 @@ impl State {
             }
 
             step.rank_shape.clone_into(&mut self.rank_shape);
-            if step.rank < stored.rank.bytes.as_slice() {
+            if step.rank < self.rank.as_slice() {
                 return Ok(None);
             }
         }
@@ -154,11 +157,17 @@ impl State {
         scratch.is_new = self.is_new || starts_anew;
         scratch.given.clear();
         for (column, cell) in step.cells.iter().enumerate() {
-            scratch.given.push(if starts_anew {
-                cell
+            let earlier = if starts_anew {
+                Cell::ABSENT
             } else {
-                cell.or(self.given(column))
-            });
+                self.given(column)
+            };
+            let for_new_row = if scratch.is_new {
+                cell.for_new_row()
+            } else {
+                Cell::ABSENT
+            };
+            scratch.given.push(cell.or(earlier).or(for_new_row));
         }
         scratch.spots.clear();
         scratch.spots.push(step.spot);
@@ -174,6 +183,9 @@ impl State {
             self.spots.clear();
         }
         self.spots.push(step.spot);
+        if !step.rank.is_empty() {
+            step.rank.clone_into(&mut self.rank);
+        }
         Ok(None)
     }
 
@@ -233,6 +245,18 @@ impl State {
             };
             if !is_inside {
                 return Ok(Some(Arc::clone(&planner.reasons.outside)));
+            }
+        }
+
+        // Only an INSERT has the server choose a value, and that would reset the other columns.
+        if self.exists && !self.is_new {
+            let is_chosen = |cell: Cell<'_>| cell.kind == CellKind::Generated;
+            if let Some(column) = self.given.iter().position(is_chosen) {
+                let name = planner.table().column_list(&[column]);
+                let reason = format!(
+                    "gives no value for {name}, whose default the server works out only for a new row; give one, or leave that column out"
+                );
+                return Ok(Some(reason.into()));
             }
         }
 

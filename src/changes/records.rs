@@ -39,7 +39,8 @@ impl<'a> Record<'a> {
     #[inline]
     pub(super) fn read(entry: Entry<'a>) -> Self {
         let mut numbers = Numbers(entry.payload);
-        let (key, rank) = entry.key.split_at(numbers.take_index());
+        let key = &entry.key[..numbers.take_index()];
+        let rank = &entry.key[numbers.take_index()..];
         let role = [Role::Upsert, Role::Delete, Role::Refused][numbers.take_index()];
         let spot = Spot {
             input: numbers.take_index(),
@@ -189,7 +190,14 @@ impl<'a> Collector<'a> {
             return self.refuse_for_key(spot);
         }
 
+        // A server meets the records in the input's order, and passes over those that are older.
+        let key_length = self.sort_key.len();
+        if self.inputs.encoder.mapper.tested.is_ordered_by_table() {
+            self.sort_key.extend(self.count.to_be_bytes());
+        }
+
         let numbers = [
+            key_length as u64,
             self.sort_key.len() as u64,
             change.role as u64,
             spot.input as u64,

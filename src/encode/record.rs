@@ -219,7 +219,7 @@ impl<'a> RowEncoder<'a> {
             }
             Origin::Computed(parts) => {
                 cold_path();
-                self.push_expression(index, parts, record, row)?;
+                self.push_expression(index, parts, record, row, lacking)?;
                 self.supplied[index] = true;
                 return Ok(false);
             }
@@ -262,15 +262,46 @@ impl<'a> RowEncoder<'a> {
         parts: &[Part],
         record: &Record<'_>,
         row: &mut Cells,
+        lacking: Lacking,
     ) -> Result<(), Box<Reject>> {
+        let mut kind = CellKind::Expression;
+        if lacking == Lacking::Absent && self.lacks_fields_of(column, parts, record)? {
+            kind = CellKind::Absent;
+        }
+
         let argument_in = |slot| Argument {
             field: self.mapping.field(record, slot),
             may_be_date: self.may_hold_dates(slot, column),
         };
         expression::write(parts, argument_in, &self.shared.rules, &mut row.text)
             .map_err(Reject::of_row)?;
-        row.end_cell(CellKind::Expression);
+        row.end_cell(kind);
         Ok(())
+    }
+
+    /// Whether a record lacks all the fields of an expression. It is refused if it lacks only some,
+    /// since a result from half of them could replace the stored one.
+    fn lacks_fields_of(
+        &self,
+        column: usize,
+        parts: &[Part],
+        record: &Record<'_>,
+    ) -> Result<bool, Box<Reject>> {
+        let (mut lacks_any, mut has_any) = (false, false);
+        for part in parts {
+            if let Part::Field(slot) = part {
+                let is_missing = self.mapping.field(record, *slot).kind == Kind::Missing;
+                lacks_any |= is_missing;
+                has_any |= !is_missing;
+            }
+        }
+
+        if lacks_any && has_any {
+            let reason = "is computed from several fields, and the record lacks some of them; give each, as null if it has no value";
+            let column = self.encoders[column].column;
+            return Err(refusal(column, Field::MISSING, reason.into()));
+        }
+        Ok(lacks_any)
     }
 
     /// Whether anything suggests dates in a slot that the expression of `computed_column` uses.

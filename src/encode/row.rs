@@ -17,6 +17,7 @@ pub(crate) enum CellKind {
     /// The server computes the value. The text holds the expression's [`Term`]s.
     Expression,
     /// A change does not give this column, or a stored value is not known. It is never sent.
+    /// For a computed column, the text is the expression that a new row gets.
     Absent,
 }
 
@@ -103,6 +104,18 @@ impl<'a> Cell<'a> {
             other
         } else {
             self
+        }
+    }
+
+    /// What an absent cell gives to a row that has no value to keep.
+    #[inline]
+    pub(crate) fn for_new_row(self) -> Self {
+        if self.kind != CellKind::Absent || self.text.is_empty() {
+            return self;
+        }
+        Self {
+            kind: CellKind::Expression,
+            ..self
         }
     }
 

@@ -152,7 +152,7 @@ impl Mapper {
 
     /// The message for a field that has no use.
     fn unknown_field(&self, name: &str, table: &Table) -> String {
-        if self.is_by_key && self.delete_when.is_none() && marks::looks_like_mark(name) {
+        if self.is_by_key && marks::looks_like_mark(name) {
             return marks::unheeded(name);
         }
 

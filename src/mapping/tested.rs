@@ -78,4 +78,10 @@ impl TestedNames {
             of_order,
         })
     }
+
+    /// Whether the order is that of the table's sequence column, which the user has not named.
+    pub(crate) fn is_ordered_by_table(&self) -> bool {
+        let order = &self.all[self.of_order.clone()];
+        order.iter().any(|name| name.purpose == Purpose::Sequence)
+    }
 }

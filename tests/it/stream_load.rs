@@ -178,14 +178,16 @@ fn a_new_key_of_a_strict_partial_update_is_inserted_only_if_the_job_says_so() {
 }
 
 #[test]
-fn a_fixed_column_that_a_record_lacks_gets_a_default_that_only_the_server_knows() {
+fn a_partial_update_that_needs_a_default_which_only_the_server_knows_is_refused() {
     let db = Db::mariadb();
     db.create_keyed("t", "id INT NOT NULL, n INT, at DATETIME DEFAULT now()");
     db.sql("INSERT INTO t VALUES (1, 10, '2001-01-01')");
 
     let keys = json!({"columns": "id,at", "partial_columns": true});
-    run(&db, keys, r#"{"id":1}"#).ok();
-    assert_eq!(db.lines_of("SELECT n, year(at) > 2001 FROM t"), ["10|1"]);
+    run(&db, keys, r#"{"id":1}"#)
+        .exits(1)
+        .says("only for a new row");
+    assert_eq!(db.lines_of("SELECT n, year(at) FROM t"), ["10|2001"]);
 }
 
 #[test]
@@ -206,6 +208,27 @@ fn the_greatest_value_of_a_sequence_column_or_a_merge_condition_wins() {
             ),
         ],
     );
+}
+
+#[test]
+fn sparse_records_meet_a_sequence_column_in_the_order_of_the_input() {
+    let db = Db::simulate(Personality::Doris);
+    db.sql(
+        r#"CREATE TABLE t (id INT, a INT, b INT, at INT) UNIQUE KEY(id) DISTRIBUTED BY HASH(id) BUCKETS 1
+           PROPERTIES ("replication_num" = "1", "enable_unique_key_merge_on_write" = "true",
+                       "function_column.sequence_col" = "at")"#,
+    );
+    db.sql("INSERT INTO t VALUES (1, 0, 0, 10), (2, 0, 0, 10)");
+
+    let records = [
+        json!({"id": 1, "a": 1, "at": 20}),
+        json!({"id": 1, "b": 1, "at": 12}),
+        json!({"id": 2, "a": 1, "at": 70}),
+        json!({"id": 2, "a": 2}),
+    ];
+    db.write("t.jsonl", records.map(|it| format!("{it}\n")).concat());
+    db.run("load t.jsonl --update-only").ok();
+    assert_eq!(db.rows("t"), ["1|1|0|20", "2|2|0|70"]);
 }
 
 #[test]

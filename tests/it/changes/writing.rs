@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{FEED, UPSERT, changes, counts, table, watch_updates};
+use super::{FEED, UPSERT, changes, counts, load_stops, table, watch_updates};
 use crate::support::db::{Db, local_real_servers, real_servers, user_of};
 use crate::support::servers::{Daemon, eventually};
 
@@ -274,6 +274,16 @@ fn a_computed_column_keeps_its_value_if_the_record_lacks_its_field() {
             [0, 3, 0, 0],
         );
         assert_eq!(db.rows("t"), ["1|X|1", "2|B|20", "3|~|3"]);
+
+        // A new row has no value to keep, and gets the result that a plain load would give it.
+        db.write("t.jsonl", "{\"id\":2}\n{\"id\":4}\n");
+        let filling = r#"t.jsonl --on-duplicate update --columns "code = coalesce(code, 'none')""#;
+        changes(&db, filling, [1, 0, 0, 1]);
+        assert_eq!(db.rows("t"), ["1|X|1", "2|B|20", "3|~|3", "4|none|~"]);
+
+        db.write("t.jsonl", "{\"id\":2,\"code\":\"x\"}\n");
+        let joining = "t.jsonl --update-only --columns 'code = concat(code, v)'";
+        load_stops(&db, joining, 1).says("lacks some of them");
     }
 }
 
