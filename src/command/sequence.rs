@@ -300,6 +300,11 @@ impl<'a> Sequence<'a> {
             let mut landmarks = landmarks(&history, &load::identities(&set), &set.intent);
             drop(history);
 
+            // What the server has refused goes with the receipts of a table that has been emptied.
+            if !landmarks.refused.is_empty() && locked.look(set.table())?.is_empty == Some(true) {
+                landmarks.refused.clear();
+            }
+
             landmarks.vetoes.clone_from(&self.vetoes[index]);
             jobs.push(reports.on(index, |report| {
                 Job::check(set, self.context.server, landmarks, report)

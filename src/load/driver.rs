@@ -137,8 +137,12 @@ impl<'a> Driver<'a> {
                 .writer
                 .find_refused(plan, self.job.inputs.refusals_to_find(report));
 
-            // If the trial fails too, the refusal of the whole batch is still what matters.
-            *lock(&self.job.new_vetoes) = found.unwrap_or_default();
+            // Where no row may be refused, that refusal is what matters, even if the trial fails.
+            match found {
+                Ok(vetoes) => *lock(&self.job.new_vetoes) = vetoes,
+                Err(error) if self.job.inputs.spare_rejects(report) > 0 => return Err(error),
+                Err(_) => {}
+            }
         }
         outcome?;
 

@@ -125,8 +125,15 @@ impl Writer<'_> {
             }
         }
 
+        // If every row passes in the end, their order is the fault, since a load keeps to it.
+        let in_own_order = sieve.vetoes();
         while sieve.retry(transaction)? {}
-        Ok(sieve.vetoes())
+        let in_any_order = sieve.vetoes();
+
+        if in_any_order.is_empty() {
+            return Ok(in_own_order);
+        }
+        Ok(in_any_order)
     }
 
     /// The records of an input that the plan has neither committed nor left in doubt.
