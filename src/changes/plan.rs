@@ -83,6 +83,11 @@ pub(crate) struct Planner<'a> {
     pub(crate) first_new: Vec<u64>,
     /// The observer is to hear of each row that differs.
     pub(crate) tells_differences: bool,
+    /// The records that the server has just refused as new rows. If the table has the key of one
+    /// now, another writer has come first, and the record is not at fault.
+    pub(crate) refused_inserts: BTreeSet<Spot>,
+    /// The columns from this one on are yet to be added, so every stored row has NULL there.
+    pub(super) stored_width: usize,
 }
 
 /// What a walk has found, beside the rows to write.
@@ -100,6 +105,8 @@ pub(crate) struct Findings {
     pub(crate) not_compared: BTreeSet<usize>,
     /// The records that are refused for what the table or another record holds.
     pub(crate) refusals: Vec<Veto>,
+    /// Those of the planner's `refused_inserts` whose keys the table has.
+    pub(crate) overtaken: BTreeSet<Spot>,
     /// For a sync, the stored rows that it could delete.
     pub(super) in_scope: u64,
     pub(crate) first_deleted: Vec<String>,
@@ -181,7 +188,20 @@ impl<'a> Planner<'a> {
             replay: Replay::All,
             first_new: vec![0; inputs.inputs.len()],
             tells_differences: false,
+            refused_inserts: BTreeSet::new(),
+            stored_width: table.columns.len(),
         })
+    }
+
+    /// Goes by a table that has only so many of its columns yet. Returns false if rows cannot be
+    /// found without the others.
+    pub(crate) fn read_only_first(&mut self, width: usize) -> bool {
+        self.stored_width = width;
+        self.read_columns.retain(|column| *column < width);
+        self.read_places[width..].fill(None);
+
+        let scope_columns = self.scope.iter().flat_map(|scope| &scope.columns);
+        self.key.iter().chain(scope_columns).all(|it| *it < width)
     }
 
     pub(super) fn table(&self) -> &'a Table {

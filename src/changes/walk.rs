@@ -140,9 +140,12 @@ impl<'p, 'a> Walk<'p, 'a> {
         widen(
             &self.narrow,
             &planner.read_columns,
-            columns.len(),
+            planner.stored_width,
             &mut stored.cells,
         );
+        for _ in planner.stored_width..columns.len() {
+            stored.cells.push(Cell::NULL);
+        }
 
         // No record is older than a row without a value.
         for &column in &planner.rank_columns {
@@ -212,6 +215,7 @@ impl<'p, 'a> Walk<'p, 'a> {
             && self.copies_in_scope == 1
             && record.cells == self.packed_row
             && planner.records.columns[record.spot.input] == planner.read_columns
+            && planner.refused_inserts.is_empty()
     }
 
     fn fold(&mut self, first: Record<'_>, records: &mut Cursor<'_>) -> Result<()> {
@@ -260,7 +264,9 @@ impl<'p, 'a> Walk<'p, 'a> {
     fn apply(&mut self, record: Record<'_>, is_repeated: bool) -> Result<()> {
         let planner = self.planner;
         let spot = record.spot;
-        if record.role == Role::Refused || self.vetoed.contains(&spot) {
+        if self.stored.exists && planner.refused_inserts.contains(&spot) {
+            self.outcomes.findings.overtaken.insert(spot);
+        } else if record.role == Role::Refused || self.vetoed.contains(&spot) {
             return Ok(());
         }
 

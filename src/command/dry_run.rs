@@ -25,7 +25,7 @@ pub(crate) fn check(
     let inputs = context.input_set(part, definition.table().clone())?;
 
     let mut history = History::default();
-    if exists && part.intent.keyed.is_some() {
+    if !matches!(definition, Definition::ToCreate(_)) && part.intent.keyed.is_some() {
         let receipts = context
             .server
             .receipts(context.options.state_dir.as_deref());
@@ -47,11 +47,8 @@ pub(crate) fn check(
         match definition {
             Definition::Existing(_) => job.check_changes(&history, report)?,
             Definition::ToCreate(_) => job.check_first_changes(report)?,
-            Definition::ToAlter { .. } => {
-                report.note(
-                    "the changes are not counted, since the table lacks some of their columns"
-                        .into(),
-                );
+            Definition::ToAlter { old_columns, .. } => {
+                job.check_changes_to_come(&history, old_columns, report)?;
             }
         }
     }

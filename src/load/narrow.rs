@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::check::{Spot, Veto};
+use crate::intent::Op;
 use crate::server::batch::{Applied, Batch, CommitError, Destination, Rows};
 use crate::server::form::FormWriter;
 use crate::server::locked::Transaction;
@@ -148,6 +149,12 @@ impl<'a> Sieve<'a> {
             self.send(transaction, &lane, &row, |_| spot)?;
         }
         Ok(self.aside.len() < count)
+    }
+
+    /// The records of the new rows that were refused.
+    pub(super) fn refused_inserts(&self) -> Vec<Spot> {
+        let inserts = self.aside.iter().filter(|it| it.row.op == Op::Insert);
+        inserts.map(|it| it.spot).collect()
     }
 
     pub(super) fn vetoes(&self) -> Vec<Veto> {

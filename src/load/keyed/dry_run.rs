@@ -173,26 +173,13 @@ impl Job<'_> {
 
     /// Does all that a load would before its first write, and gives the report that load's counts.
     pub(crate) fn check_changes(&self, history: &History, report: &mut Report) -> Result<()> {
-        let is_empty = self.look_for_changes(self.server)?.is_empty == Some(true)
-            || self.inputs.intent.empties();
-        let plan = self.plan_dry_run(history, (!is_empty).then_some(self.server), report)?;
-
-        let table = self.table();
-        let caps = self.inputs.features.caps;
-        for stage in [Stage::Vacate, Stage::Delete] {
-            let looked = plan
-                .list
-                .statements(stage, caps, &mut |statement| match self
-                    .server
-                    .referrer(table, &statement.rows)?
-                {
-                    Some(referrer) => Err(referenced(table, &referrer).into()),
-                    None => Ok(()),
-                });
-            looked.map_err(|error| error.at(table.name.to_string()))?;
-        }
+        let mut planner = self.planner(&self.pasts(history))?;
+        let plan = self.plan_dry_run(&mut planner, self.reader_for_dry_run()?, report)?;
+        self.approve(&planner, &plan, self.server, report)?;
+        self.check_referrers(&plan.list)?;
 
         if plan.list.rows_of(Stage::Insert) > 0 {
+            let caps = self.inputs.features.caps;
             let first = plan.list.first_inserts(caps)?.slice(0..1);
             self.server.rehearse(self.destination(false), &first)?;
         }
@@ -201,22 +188,59 @@ impl Job<'_> {
 
     /// As `check_changes`, for a table that is yet to be made.
     pub(crate) fn check_first_changes(&self, report: &mut Report) -> Result<()> {
-        let findings = self.planner(&[])?.plan(None, &[])?.findings;
-        if !findings.refusals.is_empty() {
-            self.refuse_also(findings.refusals, report)?;
-        }
-
-        self.report_counts(findings.counts, true, report);
+        self.plan_dry_run(&mut self.planner(&[])?, None, report)?;
         Ok(())
     }
 
-    fn plan_dry_run(
+    /// As `check_changes`, for a table that has only the first `old_columns` of its columns yet.
+    pub(crate) fn check_changes_to_come(
         &self,
         history: &History,
+        old_columns: usize,
+        report: &mut Report,
+    ) -> Result<()> {
+        let mut planner = self.planner(&self.pasts(history))?;
+        if !planner.read_only_first(old_columns) {
+            report.note("the changes are not counted, since the table lacks a column of the key or of --within".into());
+            return Ok(());
+        }
+
+        let plan = self.plan_dry_run(&mut planner, self.reader_for_dry_run()?, report)?;
+        planner.guard(&plan.findings, self.server)?;
+        self.check_referrers(&plan.list)
+    }
+
+    /// There is none if the changes will meet an empty table.
+    fn reader_for_dry_run(&self) -> Result<Option<&dyn TableReader>> {
+        let is_empty = self.look_for_changes(self.server)?.is_empty == Some(true)
+            || self.inputs.intent.empties();
+        Ok((!is_empty).then_some(self.server))
+    }
+
+    /// Fails if other rows reference one that would be deleted.
+    fn check_referrers(&self, list: &ChangeList<'_>) -> Result<()> {
+        let table = self.table();
+        for stage in [Stage::Vacate, Stage::Delete] {
+            let looked =
+                list.statements(
+                    stage,
+                    self.inputs.features.caps,
+                    &mut |statement| match self.server.referrer(table, &statement.rows)? {
+                        Some(referrer) => Err(referenced(table, &referrer).into()),
+                        None => Ok(()),
+                    },
+                );
+            looked.map_err(|error| error.at(table.name.to_string()))?;
+        }
+        Ok(())
+    }
+
+    fn plan_dry_run<'p>(
+        &self,
+        planner: &mut Planner<'p>,
         reader: Option<&dyn TableReader>,
         report: &mut Report,
-    ) -> Result<ChangePlan<'_>> {
-        let mut planner = self.planner(&self.pasts(history))?;
+    ) -> Result<ChangePlan<'p>> {
         planner.tells_differences = true;
 
         let plan = planner.plan(reader, &[])?;
@@ -229,8 +253,6 @@ impl Job<'_> {
         counts.inserted += self.rows_to_add();
         counts.records += self.rows_to_add();
         self.report_counts(counts, true, report);
-
-        self.approve(&planner, &plan, self.server, report)?;
         Ok(plan)
     }
 

@@ -8,13 +8,37 @@ use super::Round;
 use super::table::KeyedTable;
 use crate::changes::{ChangePlan, Stage, Statement};
 use crate::check::Veto;
+use crate::encode::{Cell, CellKind, Cells};
+use crate::intent::Op;
 use crate::load::narrow::{Lane, Order, Sieve, narrow};
 use crate::model::error::Error;
-use crate::server::batch::CommitError;
+use crate::model::schema::TableName;
+use crate::server::batch::{CommitError, Rows};
 use crate::server::locked::Transaction;
 
 /// So many refusals of one DELETE are enough to give it up for now.
 const MOST_REFUSED_DELETES: usize = 100;
+
+/// The update that sets these columns to NULL in the rows of a delete. No update finds a key with NULL.
+fn with_nulls(delete: &Rows, columns: &[usize]) -> Rows {
+    let key = delete.op.key_width();
+    let mut update = Rows {
+        op: Op::Update { key },
+        columns: [&delete.columns[..key], columns].concat(),
+        cells: Cells::default(),
+    };
+
+    for row in 0..delete.len() {
+        if delete.row(row).any(|cell| cell.kind == CellKind::Null) {
+            continue;
+        }
+        let nulls = std::iter::repeat_n(Cell::NULL, columns.len());
+        for cell in delete.row(row).take(key).chain(nulls) {
+            update.cells.push(cell);
+        }
+    }
+    update
+}
 
 /// How far one table has come.
 struct Progress<'a> {
@@ -65,13 +89,13 @@ impl<'t, 'a> Application<'t, 'a> {
             }
         }
 
-        let mut has_progressed = true;
-        while has_progressed {
-            has_progressed = false;
-            for table in (0..count).rev() {
-                has_progressed |= self.delete(table, Stage::Delete)?;
-                has_progressed |= self.progress[table].sieve.retry(self.transaction)?;
-            }
+        self.retry_until_stuck()?;
+        let mut has_cut = false;
+        for table in 0..count {
+            has_cut |= self.cut_references(table)?;
+        }
+        if has_cut {
+            self.retry_until_stuck()?;
         }
 
         for table in 0..count {
@@ -80,6 +104,68 @@ impl<'t, 'a> Application<'t, 'a> {
             }
         }
         Ok(Round::Done)
+    }
+
+    fn retry_until_stuck(&mut self) -> Result<(), CommitError> {
+        let mut has_progressed = true;
+        while has_progressed {
+            has_progressed = false;
+            for table in (0..self.tables.len()).rev() {
+                has_progressed |= self.delete(table, Stage::Delete)?;
+                has_progressed |= self.progress[table].sieve.retry(self.transaction)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Rows that are to go may reference each other in a ring, so that none can go first. This sets
+    /// their references to NULL, and says whether it has found any row. Nobody sees those values,
+    /// since the transaction is undone unless all the rows go.
+    fn cut_references(&mut self, table: usize) -> Result<bool, CommitError> {
+        *self.current = table;
+        let undeleted = &self.progress[table].undeleted;
+        let columns = self.columns_to_cut(table);
+        if columns.is_empty() || undeleted.iter().all(|rows| *rows == 0) {
+            return Ok(false);
+        }
+
+        let mut has_cut = false;
+        let mut left = undeleted.iter();
+        let lane = self.lane(table);
+        let caps = self.tables[table].job.inputs.features.caps;
+        self.plans[table]
+            .list
+            .statements(Stage::Delete, caps, &mut |statement| {
+                let rows = with_nulls(&statement.rows, &columns);
+                if left.next() != Some(&0) && rows.len() > 0 {
+                    let (applied, _) = narrow(self.transaction, &lane, &rows, 1)?;
+                    has_cut |= applied.matched > 0;
+                }
+                Ok(())
+            })?;
+        Ok(has_cut)
+    }
+
+    /// The columns by which a table may be in a ring. One of a key may itself be referenced, and an
+    /// update of it could cascade.
+    fn columns_to_cut(&self, table: usize) -> Vec<usize> {
+        let job = self.tables[table].job;
+        let described = job.table();
+        let is_member =
+            |name: &TableName| self.tables.iter().any(|it| it.job.table().name == *name);
+
+        let mut columns = Vec::new();
+        for (index, column) in described.columns.iter().enumerate() {
+            let references_member = described
+                .foreign_keys
+                .iter()
+                .any(|key| is_member(&key.parent) && key.columns.contains(&column.name));
+            let mut keys = described.keys.iter().chain(&job.checked.key);
+            if references_member && column.nullable && !keys.any(|key| key.contains(&index)) {
+                columns.push(index);
+            }
+        }
+        columns
     }
 
     fn lane(&self, table: usize) -> Lane<'a> {
@@ -192,11 +278,16 @@ impl<'t, 'a> Application<'t, 'a> {
 
         let own = &mut self.tables[table];
         let sieve = &self.progress[table].sieve;
+        let list = &self.plans[table].list;
+
+        // A row that was vacated is in the table again once this round is undone.
+        if list.rows_of(Stage::Vacate) == 0 {
+            own.doubt_refusals(sieve.refused_inserts());
+        }
         if own.veto(sieve.vetoes())? {
             return Ok(Some(Round::Again));
         }
 
-        let list = &self.plans[table].list;
         let planned = list.rows_of(Stage::Update);
         if sieve.matched != planned {
             return Ok(Some(Round::Surprised(format!(

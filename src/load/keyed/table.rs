@@ -2,8 +2,8 @@
 
 use super::Member;
 use crate::changes::{ChangePlan, Counts, Planner, Stage};
-use crate::check::Veto;
 use crate::check::bounds::{Bound, Bounds, Limit};
+use crate::check::{Spot, Veto};
 use crate::intent::Atomicity;
 use crate::load::form::Forms;
 use crate::load::write::OwnedRemoval;
@@ -132,6 +132,10 @@ impl<'a> KeyedTable<'a> {
             .planner
             .plan((!is_empty).then_some(reader), &self.vetoes)?;
 
+        self.planner.refused_inserts.clear();
+        self.vetoes
+            .retain(|veto| !plan.findings.overtaken.contains(&veto.spot));
+
         // What a lost reply has committed is what no longer differs.
         let counts = plan.findings.counts;
         if std::mem::take(&mut self.is_in_doubt) && counts != self.pending {
@@ -160,6 +164,11 @@ impl<'a> KeyedTable<'a> {
         self.job.inputs.refusals_to_find(&self.report)
     }
 
+    /// Has the next comparison see whether another writer has taken the keys of these records.
+    pub(super) fn doubt_refusals(&mut self, inserts: Vec<Spot>) {
+        self.planner.refused_inserts.extend(inserts);
+    }
+
     /// Leaves these records out from now on, and says whether there were any. Fails if they are
     /// more than the options allow.
     pub(super) fn veto(&mut self, vetoes: Vec<Veto>) -> Result<bool> {
@@ -167,7 +176,8 @@ impl<'a> KeyedTable<'a> {
         self.vetoes.extend(vetoes);
 
         // There is no need to compare once more, just to fail.
-        if count > self.job.inputs.spare_rejects(&self.report) {
+        let are_sure = self.planner.refused_inserts.is_empty();
+        if are_sure && count > self.job.inputs.spare_rejects(&self.report) {
             self.report_rejects(&[])?;
         }
         Ok(count > 0)

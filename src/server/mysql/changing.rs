@@ -268,8 +268,14 @@ fn temporary_table(table: &Table, rows: &Rows) -> Table {
         });
     }
 
+    // A temporary table hides any other of its name.
+    let mut name = TEMPORARY_TABLE.to_owned();
+    if table.name.table.eq_ignore_ascii_case(&name) {
+        name.push('2');
+    }
+
     Table {
-        name: table.name.sibling(TEMPORARY_TABLE),
+        name: table.name.sibling(&name),
         columns,
         model: table.model,
         keys: Vec::new(),

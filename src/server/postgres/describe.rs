@@ -112,17 +112,19 @@ fn key(table: &Table, names_as_json: &str) -> Option<Vec<usize>> {
         .collect()
 }
 
-/// Only their parents are read, since the server itself checks the keys.
+/// The parents' columns are not read, since the server itself checks the keys.
 fn foreign_keys(pool: &Pool, table: &TableName) -> Result<Vec<ForeignKey>> {
+    let columns = "SELECT json_agg(attname) FROM pg_attribute WHERE attrelid = k.conrelid AND attnum = ANY (k.conkey)";
     let sql = format!(
-        "SELECT n.nspname, c.relname FROM {RELATIONS} JOIN pg_constraint k ON k.confrelid = c.oid WHERE k.conrelid = $table"
+        "SELECT n.nspname, c.relname, ({columns})::text FROM {RELATIONS} \
+         JOIN pg_constraint k ON k.confrelid = c.oid WHERE k.conrelid = $table"
     );
 
     let mut keys = Vec::new();
     for row in ask_about(pool, table, &sql)? {
         keys.push(ForeignKey {
             parent: TableName::qualified(&row[0], &row[1]),
-            columns: Vec::new(),
+            columns: serde_json::from_str(&row[2]).unwrap_or_default(),
             parent_columns: Vec::new(),
         });
     }
