@@ -2,11 +2,13 @@
 
 use super::key;
 use super::plan::{Findings, Planner};
+use crate::check::Spot;
 use crate::check::bounds::Bounds;
 use crate::encode::Cells;
 use crate::model::error::{Error, Result};
 use crate::model::options::MaxDeletes;
 use crate::server::reader::{self, TableReader};
+use crate::source::is_listed_too_early;
 
 /// Unless the user says otherwise, a sync may delete this many rows, or else this share of them.
 const USUAL_ROWS: MaxDeletes = MaxDeletes::Rows(10);
@@ -27,6 +29,37 @@ pub(super) fn shared_key(planner: &Planner<'_>, row: &Cells, rows: u64) -> Error
             "remove all but one of those rows, and run the same command".into(),
         ],
     }
+}
+
+/// Fails if two records of a key, which apply one after the other, are in files that a shell has
+/// put in the wrong order.
+pub(super) fn check_file_order(
+    planner: &Planner<'_>,
+    earlier: Spot,
+    later: Spot,
+    row: &Cells,
+) -> Result<()> {
+    if earlier.input == later.input || planner.keyed.is_ordered {
+        return Ok(());
+    }
+
+    let name_of = |spot: Spot| planner.inputs.inputs[spot.input].to_string();
+    let (first, second) = (name_of(earlier), name_of(later));
+    if !is_listed_too_early(&first, &second) {
+        return Ok(());
+    }
+
+    Err(Error::Undecided {
+        found: format!(
+            "{first} comes before {second}, as a shell sorts names, and both have the key {}, so an older record could win. Nothing was written",
+            key::describe(planner.table(), planner.key, row)
+        ),
+        ways_out: vec![
+            "name the folder, or list the files by their numbers".into(),
+            "--order-by FIELD: say which record is the later".into(),
+            "load each file by itself, if this order is meant".into(),
+        ],
+    })
 }
 
 impl Planner<'_> {

@@ -35,6 +35,7 @@ pub(super) struct Walk<'p, 'a> {
     end_of_all: State,
     /// How many of the key's records have been taken.
     taken: u64,
+    last_spot: Option<Spot>,
 
     /// Buffers.
     first_key: Vec<u8>,
@@ -69,6 +70,7 @@ impl<'p, 'a> Walk<'p, 'a> {
             end: State::default(),
             end_of_all: State::default(),
             taken: 0,
+            last_spot: None,
             first_key: Vec::new(),
             first_payload: Vec::new(),
             narrow: Cells::default(),
@@ -228,6 +230,7 @@ impl<'p, 'a> Walk<'p, 'a> {
         self.end.reset(&self.stored);
         self.end_of_all.reset(&self.stored);
         self.taken = 0;
+        self.last_spot = None;
 
         // Nothing says which of an export's two rows for a key is the true one.
         let is_repeated =
@@ -286,6 +289,10 @@ impl<'p, 'a> Walk<'p, 'a> {
             );
             self.refuse(spot, &reason.into());
             return Ok(());
+        }
+
+        if let Some(earlier) = self.last_spot.replace(spot) {
+            guards::check_file_order(planner, earlier, spot, &self.wide)?;
         }
 
         let step = Step {

@@ -29,7 +29,7 @@ pub enum Error {
     },
     /// The server refused a batch. None of that batch is in the table.
     #[error(
-        "{place}: the server refused these rows: {reason}\n\
+        "{place}: the server refused this data: {reason}\n\
          Fix the cause and run the same command."
     )]
     Refused {

@@ -206,6 +206,7 @@ pub(crate) enum Looseness {
     /// Its collation says so. That may be only the server's default, and not what the user means.
     Collation(KeyForm),
     /// Its type says so, as citext does.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
     Type(KeyForm),
 }
 

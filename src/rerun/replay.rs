@@ -70,7 +70,7 @@ pub(crate) fn pasts(history: &History, inputs: &[Subject<'_>], has_label: bool) 
             Some((*free.next()?, prefix.end))
         };
 
-        // One that has the receipts of its own name has no use for those of a file that is gone.
+        // Another name's receipt is of use only if it covers more records than those of its own.
         let mut longest_first = input.index.prefixes.iter().rev().take_while(is_longer);
         if let Some((id, end)) = longest_first.find_map(holder_of) {
             claimed.insert(id);

@@ -44,6 +44,7 @@ pub use self::input::Input;
 pub(crate) use self::input::Naming;
 pub(crate) use self::layout::{Layout, Names, Printing, QueryColumn};
 pub(crate) use self::opener::Opener;
+pub(crate) use self::order::is_listed_too_early;
 use crate::model::error::{Error, Result};
 use crate::model::options::Options;
 use crate::model::record::{Field, Halt, Sink};

@@ -13,3 +13,12 @@ pub(super) fn sort_naturally<T>(items: &mut [T], name_of: impl Fn(&T) -> String)
         items.sort_by(|a, b| alphanumeric_sort::compare_str(name_of(a), name_of(b)));
     }
 }
+
+/// Whether a file comes before one with a smaller and shorter number, as a shell lists `10.csv`
+/// before `2.csv`.
+pub(crate) fn is_listed_too_early(first: &str, second: &str) -> bool {
+    let without_digits = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
+    first.len() != second.len()
+        && without_digits(first) == without_digits(second)
+        && alphanumeric_sort::compare_str(first, second).is_gt()
+}

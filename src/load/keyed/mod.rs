@@ -88,7 +88,8 @@ impl<'a> Changer<'a> {
 
     /// Fails if any table's first round would stop before it writes.
     pub(crate) fn plan_ahead(&mut self) -> Result<()> {
-        self.compare_all().map(drop)
+        self.compare_all()?;
+        Ok(())
     }
 
     pub(crate) fn run(&mut self) -> Result<()> {
@@ -407,9 +408,8 @@ impl<'a> Changer<'a> {
                 table.job.caps_of(Stage::Insert, &forms),
                 &mut |statement| {
                     let spot_of = |row: usize| statement.origins[row].spot.unwrap_or_default();
-                    sieve
-                        .send(&*staging, &lane, &statement.rows, spot_of)
-                        .map(drop)
+                    sieve.send(&*staging, &lane, &statement.rows, spot_of)?;
+                    Ok(())
                 },
             )?;
 

@@ -45,8 +45,9 @@ pub(super) struct KeyedTable<'a> {
     is_in_doubt: bool,
     /// The rows that were added for records without a key.
     added_rows: u64,
-    /// The rows and the bytes that this round has sent.
-    shown: (u64, u64),
+    /// What this round has sent.
+    sent_rows: u64,
+    sent_bytes: u64,
 }
 
 /// The stop for a delete that would cascade, or leave other rows without their parent.
@@ -88,7 +89,8 @@ impl<'a> KeyedTable<'a> {
             pending: Counts::default(),
             is_in_doubt: false,
             added_rows: 0,
-            shown: (0, 0),
+            sent_rows: 0,
+            sent_bytes: 0,
         })
     }
 
@@ -121,7 +123,8 @@ impl<'a> KeyedTable<'a> {
         }
 
         self.look = self.job.look_for_changes(locked)?;
-        self.shown = (0, 0);
+        self.sent_rows = 0;
+        self.sent_bytes = 0;
         Ok(())
     }
 
@@ -246,7 +249,8 @@ impl<'a> KeyedTable<'a> {
     ) -> Result<(), CommitError> {
         let committed = transaction.commit(&Commit::default());
         self.note_commit(counts, &committed);
-        committed.map(drop)
+        committed?;
+        Ok(())
     }
 
     pub(super) fn note_commit(&mut self, counts: Counts, outcome: &Result<Outcome, CommitError>) {
@@ -268,11 +272,11 @@ impl<'a> KeyedTable<'a> {
     }
 
     pub(super) fn show_progress(&mut self, rows: u64, bytes: u64, total_bytes: u64) {
-        let (rows, bytes) = (self.shown.0 + rows, self.shown.1 + bytes);
-        self.shown = (rows, bytes);
+        self.sent_rows += rows;
+        self.sent_bytes += bytes;
         self.job.inputs.hooks.tell(Event::Sending {
-            rows,
-            bytes,
+            rows: self.sent_rows,
+            bytes: self.sent_bytes,
             total_bytes,
         });
     }

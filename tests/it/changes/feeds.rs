@@ -299,6 +299,12 @@ fn the_files_of_a_folder_or_an_archive_apply_in_natural_order() {
             changes(&db, &format!("{input} {FEED}"), [3, 0, 0, 0]);
             assert_eq!(db.rows("t"), ["1|third", "2|second", "3|first"], "{input}");
         }
+
+        table(&db, PAIR, "");
+        load_stops(&db, &format!("feed/day9/10.csv feed/day9/9.csv {FEED}"), 4)
+            .says("as a shell sorts names");
+        changes(&db, &format!("feed/day9 {FEED}"), [3, 0, 0, 0]);
+        assert_eq!(db.rows("t"), ["1|second", "2|second", "3|first"]);
     }
 }
 
