@@ -29,6 +29,8 @@ pub(crate) struct Intent {
     pub(crate) form: Form,
     /// How many batches may be on their way at once, if the user has chosen that.
     pub(crate) connections: Option<usize>,
+    /// The folded name of the column by whose greatest stored value the next copy starts.
+    pub(crate) since: Option<String>,
 }
 
 /// How records change the rows of their keys.
@@ -120,6 +122,11 @@ pub(crate) enum Atomicity {
 }
 
 impl Intent {
+    /// Whether the inputs are a feed, whose old pieces would undo newer ones.
+    pub(crate) fn is_history(&self) -> bool {
+        self.keyed.as_ref().is_some_and(|keyed| keyed.is_history)
+    }
+
     pub(crate) fn new(options: &Options, features: &Features) -> Result<Self> {
         if !options.key.is_empty() && !options.create && !options.is_by_key() {
             return Err(Error::usage(
@@ -163,6 +170,7 @@ impl Intent {
             verifies: options.verify,
             form: options.send,
             connections: options.connections,
+            since: None,
         };
         intent.check_against(features)?;
         Ok(intent)

@@ -13,6 +13,7 @@ use crate::model::error::Result;
 use crate::model::schema::{Column, Fill, Looseness};
 
 const WITHOUT_ORDER: &str = "has a value for --order-by that has no sure order beside another of its key; give numbers, times, or texts of one length";
+const OF_ANOTHER_PART: &str = "has the key of a row outside --within, which may be another row; add the columns of --within to --key";
 
 /// The row that the table has for a key.
 #[derive(Default)]
@@ -121,6 +122,11 @@ impl State {
                     }
                 }
             })
+    }
+
+    /// Whether a record has been applied that is older than this one, by the order's fields.
+    pub(super) fn would_undo(&self, step: Step<'_>) -> bool {
+        !self.spots.is_empty() && step.rank > self.rank.as_slice()
     }
 
     /// Returns why the record is refused. The state is then as it was. `scratch` is a buffer.
@@ -245,6 +251,12 @@ impl State {
             };
             if !is_inside {
                 return Ok(Some(Arc::clone(&planner.reasons.outside)));
+            }
+
+            // Only a unique key shows that a row outside is this very row, which has moved.
+            let is_unique = planner.table().has_index_within(planner.key);
+            if stored.exists && !is_unique && !scope.holds(|column| stored.cells.get(column))? {
+                return Ok(Some(OF_ANOTHER_PART.into()));
             }
         }
 

@@ -67,7 +67,11 @@ impl Planner<'_> {
     pub(crate) fn guard(&self, findings: &Findings, reader: &dyn TableReader) -> Result<()> {
         self.guard_history(findings)?;
 
+        if findings.counts.rows() > 0 {
+            self.guard_corrections()?;
+        }
         if findings.counts.deleted > 0 {
+            self.guard_unfinished_files()?;
             self.guard_unreadable_keys()?;
             self.guard_deletes(findings, reader)?;
         }
@@ -94,6 +98,41 @@ impl Planner<'_> {
             ways_out: vec![
                 "--assume-loaded: apply only the records that are new".into(),
                 "--again: apply every record once more, in order".into(),
+            ],
+        })
+    }
+
+    fn guard_corrections(&self) -> Result<()> {
+        let Some(input) = self.corrected_input else {
+            return Ok(());
+        };
+
+        Err(Error::Undecided {
+            found: format!(
+                "{} may be a corrected copy of an older file, and applying it could undo the files that came after that one. Nothing was written",
+                self.inputs.inputs[input]
+            ),
+            ways_out: vec![
+                "--again, with every later file after it: apply them all, in order".into(),
+                "--no-compare: apply it, since it holds new changes".into(),
+            ],
+        })
+    }
+
+    fn guard_unfinished_files(&self) -> Result<()> {
+        let mut inputs = self.inputs.inputs.iter();
+        let unfinished = inputs.find_map(|input| input.unfinished_sibling.as_ref());
+        let Some(path) = unfinished.filter(|_| self.keyed.syncs) else {
+            return Ok(());
+        };
+
+        Err(Error::Undecided {
+            found: format!(
+                "{} is still being written, so the export may lack rows that --sync would delete. Nothing was written",
+                path.display()
+            ),
+            ways_out: vec![
+                "wait for the export to end, or remove that file, and run the same command".into(),
             ],
         })
     }

@@ -231,7 +231,11 @@ impl<'p, 'a> Outcomes<'p, 'a> {
 
             match likeness(&column.ty, cell, stored.cells.get(index)) {
                 Likeness::Same => continue,
-                Likeness::Different => is_sure = true,
+                Likeness::Different => {
+                    is_sure = true;
+                    let since = self.planner.inputs.intent.since.as_ref();
+                    self.findings.differs_in_since |= since == Some(&column.folded_name);
+                }
                 Likeness::Unknown if self.planner.key.contains(&index) => continue,
                 Likeness::Unknown if cell.kind == CellKind::Generated => {}
                 Likeness::Unknown => _ = self.findings.not_compared.insert(index),

@@ -81,6 +81,8 @@ pub(crate) struct Planner<'a> {
     pub(crate) replay: Replay,
     /// For each input, the position of its first record without a receipt.
     pub(crate) first_new: Vec<u64>,
+    /// An input that may be an old piece of history with some corrections.
+    pub(crate) corrected_input: Option<usize>,
     /// The observer is to hear of each row that differs.
     pub(crate) tells_differences: bool,
     /// The records that the server has just refused as new rows. If the table has the key of one
@@ -107,6 +109,8 @@ pub(crate) struct Findings {
     pub(crate) refusals: Vec<Veto>,
     /// Those of the planner's `refused_inserts` whose keys the table has.
     pub(crate) overtaken: BTreeSet<Spot>,
+    /// A row differs in the column of `copy --since`.
+    pub(crate) differs_in_since: bool,
     /// For a sync, the stored rows that it could delete.
     pub(super) in_scope: u64,
     pub(crate) first_deleted: Vec<String>,
@@ -187,6 +191,7 @@ impl<'a> Planner<'a> {
             read_places,
             replay: Replay::All,
             first_new: vec![0; inputs.inputs.len()],
+            corrected_input: None,
             tells_differences: false,
             refused_inserts: BTreeSet::new(),
             stored_width: table.columns.len(),
@@ -258,9 +263,11 @@ fn rank_columns(inputs: &InputSet<'_>) -> Vec<usize> {
     let tested = &inputs.encoder.mapper.tested;
 
     let column_of = |name: &str| {
+        let renamed = inputs.encoder.mapper.new_name_of(name);
         let column = inputs
             .encoder
             .column_for(name)
+            .or_else(|| inputs.encoder.column_for(renamed?))
             .filter(|column| column.is_readable())?;
         table.column_named(&column.folded_name)
     };

@@ -1,5 +1,7 @@
 //! The inputs' changes, sorted by key. A key's records are in the order in which they apply.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::evaluate::{Answer, Evaluator};
 use super::key;
 use super::sorter::{Entry, Numbers, Sorted, Sorter};
@@ -18,6 +20,8 @@ pub(crate) struct Records {
     pub(super) count: u64,
     /// For each input, the columns that its records have cells for.
     pub(super) columns: Vec<Vec<usize>>,
+    /// For each input of a feed, a digest of its keys, by which a corrected copy is known.
+    pub(crate) key_digests: Vec<u32>,
     pub(super) has_deletes: bool,
     /// The records whose keys the server could not work out.
     pub(super) without_key: Vec<Veto>,
@@ -77,6 +81,7 @@ pub(crate) struct Collector<'a> {
     sorter: Sorter,
     count: u64,
     columns: Vec<Vec<usize>>,
+    key_digests: Vec<u32>,
     has_deletes: bool,
     without_key: Vec<Veto>,
 }
@@ -144,6 +149,7 @@ impl<'a> Collector<'a> {
             sorter: Sorter::default(),
             count: 0,
             columns: Vec::new(),
+            key_digests: vec![0; inputs.inputs.len()],
             has_deletes: false,
             without_key: Vec::new(),
         }
@@ -155,6 +161,7 @@ impl<'a> Collector<'a> {
             sorted: self.sorter.seal()?,
             count: self.count,
             columns: self.columns,
+            key_digests: self.key_digests,
             has_deletes: self.has_deletes,
             without_key: self.without_key,
         })
@@ -188,6 +195,11 @@ impl<'a> Collector<'a> {
         }
         if !is_whole {
             return self.refuse_for_key(spot);
+        }
+
+        if self.inputs.intent.is_history() {
+            let digest = &mut self.key_digests[spot.input];
+            *digest = digest.wrapping_add(xxh3_64(&self.sort_key) as u32);
         }
 
         // A server meets the records in the input's order, and passes over those that are older.

@@ -2,7 +2,7 @@
 
 use crate::check::InputSet;
 use crate::check::bounds::{Bound, Bounds, Limit};
-use crate::encode::{Cell, default_cell, stored_value};
+use crate::encode::{Cell, Cells, default_cell, stored_value};
 use crate::mapping::filter::{Filter, Value};
 use crate::model::error::{Error, Result, suggestion};
 use crate::model::schema::{Column, Table, Type};
@@ -32,6 +32,13 @@ impl<'a> Scope<'a> {
                     suggestion(name, known)
                 )));
             };
+
+            let is_enum = matches!(table.columns[column].ty, Type::Enum(_));
+            if is_enum && condition.orders(columns.len()) {
+                return Err(Error::usage(format!(
+                    "--within goes by the order of the enum `{name}`, which may be that of its members or of their texts; list the members with IN"
+                )));
+            }
             columns.push(column);
         }
 
@@ -49,6 +56,27 @@ impl<'a> Scope<'a> {
             stored_value(&self.table.columns[column].ty, cell_of(column))
         });
         holds.map_err(|reject| Error::usage(reject.reason))
+    }
+
+    /// Fails if it cannot be told whether a stored row is in the scope.
+    pub(super) fn check_known(&self, row: &Cells) -> Result<()> {
+        let Some(&unknown) = self.columns.iter().find(|it| !row.get(**it).is_known()) else {
+            return Ok(());
+        };
+
+        let may_hold = self.condition.may_select(&mut |name| {
+            let column = self.columns[name];
+            stored_value(&self.table.columns[column].ty, row.get(column))
+        });
+        if matches!(may_hold, Ok(false)) {
+            return Ok(());
+        }
+
+        let name = self.table.column_list(&[unknown]);
+        let reason = format!(
+            "a row that the input lacks has a value in {name} that --within cannot compare, such as a zero date or infinity; correct or delete that row yourself"
+        );
+        Err(Error::input(self.table.name.to_string(), reason))
     }
 
     /// A condition for the server that every row in the scope meets.

@@ -159,8 +159,12 @@ impl<'p, 'a> Walk<'p, 'a> {
     }
 
     fn take_absent_key(&mut self) -> Result<()> {
-        if !self.planner.keyed.syncs || self.copies_in_scope == 0 {
+        if !self.planner.keyed.syncs {
             return Ok(());
+        }
+        if self.copies_in_scope == 0 {
+            let scope = self.planner.scope.as_ref();
+            return scope.map_or(Ok(()), |scope| scope.check_known(&self.stored.cells));
         }
 
         self.unpack_stored();
@@ -308,7 +312,7 @@ impl<'p, 'a> Walk<'p, 'a> {
         }
 
         let has_receipt = spot.position < planner.first_new[spot.input];
-        if has_receipt && planner.replay != Replay::All {
+        if has_receipt && planner.replay != Replay::All && !self.end.would_undo(step) {
             return Ok(());
         }
 

@@ -1,12 +1,14 @@
 //! Turns a record into a change by key: what it does to its key, and the cells that it gives.
 
 use super::expression::is_repeatable;
+use super::rank::end_of_repeated_hour;
 use super::record::{Lacking, refusal};
 use super::{CellKind, Cells, Rank, RowEncoder};
 use crate::mapping::filter::Value;
 use crate::mapping::{Origin, Purpose};
 use crate::model::record::{Field, Kind, Record};
 use crate::model::report::Reject;
+use crate::model::schema::{Type, Zone};
 
 /// What a record does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -223,12 +225,16 @@ impl RowEncoder<'_> {
     fn read_rank(&mut self, record: &Record<'_>, rank: &mut Rank) -> Result<(), Box<Reject>> {
         rank.clear();
 
+        let mut finer = Rank::default();
         let tested = &self.shared.mapper.tested;
         for index in tested.of_order.clone() {
             let name = &tested.all[index];
-            let value = self.tested_value(record, index)?;
+            let mut value = self.tested_value(record, index)?;
             if name.purpose == Purpose::Sequence && value == Value::Null {
                 continue;
+            }
+            if name.purpose == Purpose::OrderBy {
+                self.refine(record, index, &mut value, &mut finer);
             }
 
             rank.push(&value).map_err(|reason| {
@@ -238,6 +244,40 @@ impl RowEncoder<'_> {
                 ))
             })?;
         }
+
+        rank.bytes.extend(finer.bytes);
         Ok(())
+    }
+
+    /// A column may keep less of the order than its field has: by rounding, or in the hour that a
+    /// zone's clocks go through twice. The field's own value then goes to `finer`, to break ties.
+    fn refine(&self, record: &Record<'_>, name: usize, value: &mut Value, finer: &mut Rank) {
+        let rules = &self.shared.rules;
+        let tested = &self.mapping.tested[name];
+        let (Some(column), Origin::Field(slot)) = (tested.column, &tested.origin) else {
+            return;
+        };
+        let text = self.mapping.field(record, *slot).text;
+
+        let mut has_lost_order = rules.round && !matches!(value, Value::Text(_));
+        let keeps_no_offset = matches!(
+            self.encoders[column].column.ty,
+            Type::DateTime {
+                zone: Zone::None,
+                ..
+            }
+        );
+        if keeps_no_offset
+            && let (Value::Moment(reading), Some(zone)) = (&mut *value, &rules.zone)
+            && let Some(end) = end_of_repeated_hour(*reading, text, zone)
+        {
+            *reading = end;
+            has_lost_order = true;
+        }
+
+        // A field that only its column can read leaves the tie to the order of the input.
+        if has_lost_order {
+            _ = finer.push(&Value::Text(text.to_owned()));
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! A record's place in the order of `--order-by`, as bytes that sort in that order.
 
 use jiff::SignedDuration;
+use jiff::civil::DateTime;
+use jiff::tz::{AmbiguousOffset, TimeZone};
 
 use crate::mapping::filter::Value;
 use crate::model::error::shown;
@@ -107,6 +109,25 @@ impl Rank {
         self.bytes
             .extend((time.as_nanos() ^ i128::MIN).to_be_bytes());
     }
+}
+
+/// If `text` is an instant at which the zone's clocks show this reading for the second time, the
+/// last reading of that hour. It comes after all that they showed the first time.
+pub(super) fn end_of_repeated_hour(
+    reading: DateTime,
+    text: &str,
+    zone: &TimeZone,
+) -> Option<DateTime> {
+    let AmbiguousOffset::Fold { before, .. } = zone.to_ambiguous_timestamp(reading).offset() else {
+        return None;
+    };
+    let moment = date::read(text.trim(), &mut Spelling::default()).ok()?;
+    let instant = moment.offset?.to_timestamp(moment.civil).ok()?;
+
+    let first_time = before.to_timestamp(reading).ok()?;
+    let change = zone.following(first_time).next()?.timestamp();
+    let end = before.to_datetime(change - SignedDuration::from_nanos(1));
+    (instant >= change).then_some(end)
 }
 
 #[cfg(test)]

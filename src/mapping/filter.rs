@@ -77,6 +77,11 @@ impl Filter {
         Ok(self.test.run(self.option, lookup)? != Some(false))
     }
 
+    /// Whether it asks if the name with this index is less or greater than something.
+    pub(crate) fn orders(&self, name: usize) -> bool {
+        self.test.orders(name)
+    }
+
     /// The name's index and its possible values, for each name that the condition holds to a list.
     pub(crate) fn listed_values(&self) -> Vec<(usize, Vec<&Value>)> {
         let conjuncts = match &self.test {
@@ -118,6 +123,20 @@ impl Operand {
 }
 
 impl Test {
+    fn orders(&self, name: usize) -> bool {
+        match self {
+            Self::All(tests) | Self::Any(tests) => tests.iter().any(|test| test.orders(name)),
+            Self::Not(test) => test.orders(name),
+            Self::Compare(left, orders, right) => {
+                let is_named = |it: &Operand| matches!(it, Operand::Field(own) if *own == name);
+                let has_direction =
+                    orders.contains(&Ordering::Less) != orders.contains(&Ordering::Greater);
+                has_direction && (is_named(left) || is_named(right))
+            }
+            Self::IsNull(_) | Self::Like(..) => false,
+        }
+    }
+
     /// The name's index and the literal, if the test is `name = literal`.
     fn as_equality(&self) -> Option<(usize, &Value)> {
         match self {

@@ -134,6 +134,17 @@ impl Mapper {
         self.list.renames().any(|rename| rename.column == column)
     }
 
+    /// The column that `--columns` renames this field to.
+    pub(crate) fn new_name_of(&self, field: &str) -> Option<&str> {
+        let rename = self.list.renames().find(|rename| rename.field == field)?;
+        Some(rename.column)
+    }
+
+    /// Whether `--columns` gives this column another value than that of its own field.
+    pub(crate) fn computes(&self, column: &str) -> bool {
+        self.list.formula_of(column).is_some()
+    }
+
     fn tested_names(&self) -> impl Iterator<Item = &String> {
         self.tested.all.iter().map(|name| &name.folded)
     }

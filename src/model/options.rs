@@ -167,6 +167,10 @@ impl Options {
                 self.must_be_whole() && clears,
                 "--sync, --delete-when and --update-only change the rows that are there, so they take no --truncate or --clear",
             ),
+            (
+                self.sync && self.growing,
+                "--sync needs the whole export, so it takes no --growing",
+            ),
             (self.within.is_some() && !self.sync, "--within needs --sync"),
             (
                 self.max_deletes.is_some() && !deletes && !clears,

@@ -10,6 +10,7 @@ use super::facts::Subject;
 use crate::check::index::Prefix;
 use crate::receipts::history::History;
 use crate::receipts::label::LoadId;
+use crate::source::Naming;
 
 /// What the receipts say of one input's changes.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,10 +21,19 @@ pub(crate) struct Past {
     pub(crate) is_on_record: bool,
     /// The latest load of its name has records that it does not begin with.
     pub(crate) has_changed: bool,
+    /// It has the very keys of that load, after which a file came that the command lacks.
+    pub(crate) may_undo_other_files: bool,
+    /// It has changed, and another of the command's inputs was applied after that load.
+    pub(crate) may_undo_other_inputs: bool,
 }
 
 /// With `has_label`, only the receipts of the inputs' own names count.
-pub(crate) fn pasts(history: &History, inputs: &[Subject<'_>], has_label: bool) -> Vec<Past> {
+pub(crate) fn pasts(
+    history: &History,
+    inputs: &[Subject<'_>],
+    key_digests: &[u32],
+    has_label: bool,
+) -> Vec<Past> {
     // For the digest of each start of an input, the loads that had just those records.
     let prefixes = inputs.iter().flat_map(|input| &input.index.prefixes);
     let mut holders: FxHashMap<u64, Vec<LoadId>> =
@@ -75,6 +85,32 @@ pub(crate) fn pasts(history: &History, inputs: &[Subject<'_>], has_label: bool) 
         if let Some((id, end)) = longest_first.find_map(holder_of) {
             claimed.insert(id);
             past.first_new = end;
+        }
+    }
+
+    let names: FxHashSet<_> = inputs.iter().map(|input| input.identity.key).collect();
+    for ((input, past), keys) in inputs.iter().zip(&mut pasts).zip(key_digests) {
+        // A file whose former records are in the command under another name was only rotated.
+        let Some(former) = latest.get(&input.identity.key) else {
+            continue;
+        };
+        if !past.has_changed
+            || input.identity.naming != Naming::File
+            || claimed.contains(&former.id)
+        {
+            continue;
+        }
+
+        let former_keys = history.columns.get(&former.last_input().digest);
+        let has_same_keys = former_keys.is_some_and(|digests| digests.contains(keys));
+        for later in history
+            .loads
+            .keys()
+            .filter(|id| id.stamp >= former.id.stamp)
+        {
+            past.may_undo_other_inputs |= claimed.contains(later);
+            past.may_undo_other_files |=
+                has_same_keys && !claimed.contains(later) && !names.contains(&later.name);
         }
     }
     pasts

@@ -67,6 +67,12 @@ fn is_clutter_name(name: &str) -> bool {
     (is_document || is_of_tool) && !has_data_extension(&name)
 }
 
+/// Whether a tool is still writing the file or the folder of this name, or has died doing so.
+pub(super) fn is_unfinished(name: &str) -> bool {
+    let name = name.to_lowercase();
+    name.ends_with(".tmp") || name.ends_with("._copying_") || name == "_temporary"
+}
+
 fn has_data_extension(name: &str) -> bool {
     let mut extensions = name.split('.').skip(1);
     extensions.any(|extension| extension.parse::<Format>().is_ok())

@@ -1,12 +1,13 @@
 //! The data files of a folder, and the values that `name=value` folders give them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use super::clutter::is_clutter;
+use super::clutter::{is_clutter, is_unfinished};
 use super::order::sort_naturally;
 use crate::model::error::{Error, Result};
 
@@ -109,6 +110,21 @@ pub(super) fn files(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     collect_files(folder, 0, &mut found)?;
     Ok(found)
+}
+
+/// A file that is still being written, in any folder that has one of these files.
+pub(super) fn unfinished_beside(files: &[PathBuf]) -> Result<Option<PathBuf>> {
+    let folders: BTreeSet<&Path> = files.iter().filter_map(|file| file.parent()).collect();
+
+    for folder in folders {
+        for entry in fs::read_dir(folder).map_err(|cause| unreadable(folder, cause))? {
+            let entry = entry.map_err(|cause| unreadable(folder, cause))?;
+            if is_unfinished(&entry.file_name().to_string_lossy()) {
+                return Ok(Some(entry.path()));
+            }
+        }
+    }
+    Ok(None)
 }
 
 fn collect_files(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {

@@ -31,6 +31,8 @@ pub struct Input {
     group: Option<String>,
     folder_values: Vec<FolderValue>,
     sheet: Option<String>,
+    /// A file of its folder that was left out, since it is still being written.
+    pub(crate) unfinished_sibling: Option<PathBuf>,
 }
 
 /// Whether an input's name says that it is a later version of an earlier input.
@@ -66,9 +68,15 @@ impl Input {
 
         let group = folder::table_name(path)?;
         let mut inputs = Vec::new();
-        for file in folder::files(path)? {
-            let input = Self::file(&file)?.named_by_folders();
+        let files = folder::files(path)?;
+        for file in &files {
+            let input = Self::file(file)?.named_by_folders();
             inputs.extend(input.unpack()?);
+        }
+
+        let unfinished = folder::unfinished_beside(&files)?;
+        for input in &mut inputs {
+            input.unfinished_sibling.clone_from(&unfinished);
         }
         Self::grouped(inputs, &group, &path.display().to_string())
     }
@@ -204,6 +212,7 @@ impl Input {
             group: None,
             folder_values: folder::values_on_disk(path),
             sheet: None,
+            unfinished_sibling: None,
         })
     }
 
@@ -270,6 +279,7 @@ impl Input {
             group: None,
             folder_values: Vec::new(),
             sheet: None,
+            unfinished_sibling: None,
         }
     }
 

@@ -169,7 +169,7 @@ pub(crate) fn copy_since(
     )?;
     sequence::run(
         context,
-        vec![since::only_missing(part)?],
+        vec![since::only_missing(part, column)?],
         Work::Copy,
         reports,
     )
@@ -288,10 +288,9 @@ impl<'c> TableCopy<'_, 'c> {
             is_akin: self.source.features().dialect.is_akin_to(target),
         });
 
-        if is_incremental {
-            since::only_missing(part)
-        } else {
-            Ok(part)
+        match &self.tables.since {
+            Some(column) => since::only_missing(part, column),
+            None => Ok(part),
         }
     }
 

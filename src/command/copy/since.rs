@@ -26,7 +26,7 @@ const CLOCK_CHANGE: SignedDuration = SignedDuration::from_hours(3);
 
 /// Rows go in order and one batch at a time, so a run that is cut short leaves no hole. Those that
 /// tie with the newest are told apart by the exact comparison.
-pub(super) fn only_missing(mut part: Part<'_>) -> Result<Part<'_>> {
+pub(super) fn only_missing<'a>(mut part: Part<'a>, column: &str) -> Result<Part<'a>> {
     let intent = &mut part.intent;
     let is_usual_rerun = matches!(intent.rerun, Rerun::Careful | Rerun::OnlyMissing);
     if intent.clearing.is_some() || intent.label.is_some() || !is_usual_rerun {
@@ -47,6 +47,7 @@ pub(super) fn only_missing(mut part: Part<'_>) -> Result<Part<'_>> {
 
     intent.rerun = Rerun::OnlyMissing;
     intent.connections = Some(1);
+    intent.since = Some(fold(column));
 
     let inputs = part.inputs.into_owned().into_iter();
     part.inputs = Cow::Owned(inputs.map(|rows| rows.with_prefix(SINCE_PREFIX)).collect());

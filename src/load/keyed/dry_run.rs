@@ -69,6 +69,16 @@ impl Job<'_> {
             &self.records,
             restated,
         )?;
+
+        // The other inputs are safe where the table is also worked out with their records.
+        let may_undo = |past: &Past| match intent.rerun {
+            Rerun::Careful => past.may_undo_other_files,
+            Rerun::AssumeLoaded => past.may_undo_other_files || past.may_undo_other_inputs,
+            _ => false,
+        };
+        if keyed.is_history {
+            planner.corrected_input = pasts.iter().position(may_undo);
+        }
         if pasts.iter().all(|past| past.first_new == 0) {
             return Ok(planner);
         }

@@ -302,6 +302,7 @@ impl<'t, 'a> Application<'t, 'a> {
         if list.rows_of(Stage::Insert) > 0 {
             own.check_keys_arrived(self.transaction)?;
         }
+        own.check_since_kept(self.transaction)?;
         Ok(None)
     }
 

@@ -22,6 +22,8 @@ use crate::server::locked::{Begun, Locked, Scope, Transaction};
 
 /// A table that is otherwise than it was just read, so many times, is not just unlucky.
 const MOST_SURPRISES: u32 = 3;
+/// How often the changes are made, if each time they cascade to other rows of the same tables.
+const MOST_CASCADES: u32 = 5;
 
 /// One table of a command that changes its tables together.
 pub(crate) struct Member<'a> {
@@ -303,13 +305,7 @@ impl<'a> Changer<'a> {
             transaction.check_at_once()?;
         }
 
-        let mut application = Application::new(
-            &*transaction,
-            &mut self.tables,
-            &mut plans,
-            &mut self.current,
-        );
-        let round = application.run()?;
+        let round = self.apply(&*transaction, &mut plans)?;
         if !matches!(round, Round::Done) {
             return Ok(round);
         }
@@ -337,6 +333,47 @@ impl<'a> Changer<'a> {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// An update may cascade to rows that were right when they were compared. Those are then
+    /// changed back, which the counts of the first plans already take for granted.
+    fn apply(
+        &mut self,
+        transaction: &dyn Transaction,
+        plans: &mut [ChangePlan<'a>],
+    ) -> Result<Round, CommitError> {
+        let mut repairs;
+        let mut plans = plans;
+
+        for _ in 0..MOST_CASCADES {
+            let round =
+                Application::new(transaction, &mut self.tables, plans, &mut self.current).run()?;
+            if !matches!(round, Round::Done) || !self.may_have_cascaded(plans) {
+                return Ok(round);
+            }
+
+            let compared = self
+                .tables
+                .iter()
+                .map(|table| table.compare_again(transaction));
+            repairs = compared.collect::<Result<Vec<_>>>()?;
+            if repairs.iter().all(|plan| plan.findings.sure.rows() == 0) {
+                return Ok(Round::Done);
+            }
+            plans = &mut repairs;
+        }
+
+        let how = "rows keep differing from the input, as a foreign key or a trigger changes them again. Those changes were undone";
+        Ok(Round::Surprised(how.into()))
+    }
+
+    fn may_have_cascaded(&self, plans: &[ChangePlan<'_>]) -> bool {
+        let is_referenced = |parent: &KeyedTable<'_>| {
+            let name = &parent.job.table().name;
+            self.tables.iter().any(|it| it.job.table().references(name))
+        };
+        let mut tables = self.tables.iter().zip(plans);
+        tables.any(|(table, plan)| table.may_cascade(plan) && is_referenced(table))
     }
 
     /// A server without transactions takes each table's changes in its own way.

@@ -23,7 +23,8 @@ impl Job<'_> {
                 index: &survey.changes,
             });
         }
-        replay::pasts(history, &inputs, self.inputs.intent.label.is_some())
+        let has_label = self.inputs.intent.label.is_some();
+        replay::pasts(history, &inputs, &self.records.key_digests, has_label)
     }
 
     /// What an upsert removes first: what the user has said, or the rows of its corrected files.
@@ -67,7 +68,7 @@ impl KeyedTable<'_> {
         let stamp = channel.new_stamp();
 
         // A feed may have deleted every row itself, and its pieces must still be known.
-        let is_history = intent.keyed.as_ref().is_some_and(|keyed| keyed.is_history);
+        let is_history = intent.is_history();
         let has_loads = !channel.history().loads.is_empty();
         let voids =
             has_loads && (intent.empties() || (self.look.is_empty == Some(true) && !is_history));
@@ -100,7 +101,7 @@ impl KeyedTable<'_> {
                 label: label_for(0..0),
                 name: identity.name.clone(),
                 path: identity.path,
-                columns: None,
+                columns: is_history.then(|| [job.records.key_digests[input]].into()),
             });
         }
 

@@ -31,6 +31,8 @@ pub(super) struct KeyedTable<'a> {
     pub(super) look: Look,
     /// The rows that go before the changes are worked out, until they have gone for good.
     removal: Option<OwnedRemoval>,
+    /// Those are the rows of corrected files, which are not compared and so cannot be counted.
+    replaces_files: bool,
     /// The records that the server has refused.
     pub(super) vetoes: Vec<Veto>,
     /// The report tells of records that only a comparison or the server has refused.
@@ -68,6 +70,7 @@ impl<'a> KeyedTable<'a> {
     pub(super) fn new(member: Member<'a>, history: &History) -> Result<Self> {
         let job = member.job;
         let pasts = job.pasts(history);
+        let removal = job.removal_before_changes(&pasts)?;
 
         Ok(Self {
             job,
@@ -75,7 +78,8 @@ impl<'a> KeyedTable<'a> {
             is_changed_by_triggers: member.is_changed_by_triggers,
             report: member.report,
             planner: job.planner(&pasts)?,
-            removal: job.removal_before_changes(&pasts)?,
+            replaces_files: matches!(removal, Some(OwnedRemoval::Paths(_))),
+            removal,
             pasts,
             look: Look {
                 access: Access::Readable,
@@ -193,6 +197,7 @@ impl<'a> KeyedTable<'a> {
             && plan.list.rows_of(Stage::Vacate) == 0
             && self.look.access == Access::Readable
             && !self.to.defers_foreign_keys
+            && !(self.may_cascade(plan) && self.job.table().references(&self.job.table().name))
     }
 
     /// A trigger may give a new row another key, and each later load would then add it again.
@@ -201,7 +206,7 @@ impl<'a> KeyedTable<'a> {
             return Ok(());
         }
 
-        let findings = self.planner.plan(Some(transaction), &self.vetoes)?.findings;
+        let findings = self.compare_again(transaction)?.findings;
         let Some(spot) = findings.first_inserted else {
             return Ok(());
         };
@@ -210,6 +215,34 @@ impl<'a> KeyedTable<'a> {
             self.job.table().name
         );
         Err(self.job.inputs.inputs[spot.input].fault(spot.line, reason))
+    }
+
+    /// What the table lacks within this transaction, after its changes.
+    pub(super) fn compare_again(&self, transaction: &dyn Transaction) -> Result<ChangePlan<'a>> {
+        self.planner.plan(Some(transaction), &self.vetoes)
+    }
+
+    /// A trigger may stamp a row with the present time, and the next copy would then start too late.
+    pub(super) fn check_since_kept(&self, transaction: &dyn Transaction) -> Result<()> {
+        let Some(column) = &self.job.inputs.intent.since else {
+            return Ok(());
+        };
+        if !self.compare_again(transaction)?.findings.differs_in_since {
+            return Ok(());
+        }
+
+        Err(Error::usage(format!(
+            "a trigger of {} changes `{column}`, so --since would miss rows on the next run; drop that trigger from the copy's table, or use --sync. Nothing was changed",
+            self.job.table().name
+        )))
+    }
+
+    /// Whether these changes update a key that foreign keys may follow, as by ON UPDATE CASCADE.
+    pub(super) fn may_cascade(&self, plan: &ChangePlan<'_>) -> bool {
+        let keys = &self.job.table().keys;
+        let is_of_key = |column: &usize| keys.iter().any(|key| key.contains(column));
+        let mut updates = plan.list.groups_of(Stage::Update);
+        updates.any(|group| group.columns[group.op.key_width()..].iter().any(is_of_key))
     }
 
     /// Reads the keys once more after a server without transactions has taken their changes.
@@ -305,6 +338,7 @@ impl<'a> KeyedTable<'a> {
 
         self.job
             .report_counts(counts, has_finished, &mut self.report);
+        self.report.is_by_key &= !self.replaces_files;
         self.report.loaded_rows = counts.records;
         self.report.batches = self.commits;
     }
@@ -332,6 +366,12 @@ impl<'a> KeyedTable<'a> {
                 .planner
                 .plan((!intent.empties()).then_some(reader), &[])?;
             self.report_rejects(&plan.findings.refusals)?;
+        }
+
+        // Records may share keys or be refused, so only the changes tell how many rows there will be.
+        if intent.max_deletes.is_some() && intent.empties() {
+            let rows = reader::count(reader, self.job.table(), &Bounds::default())?;
+            return Ok(Some(rows));
         }
         self.job.rows_before_clearing(reader, false)
     }
