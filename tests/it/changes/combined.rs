@@ -89,7 +89,9 @@ fn a_table_is_created_with_the_key_of_the_changes() {
         let feed = format!("t.csv --create --key id {FEED}");
         db.run(&format!("check {feed}")).ok().says("1 inserted");
         db.run(&format!("load {feed}")).ok().says("1 inserted");
-        assert_eq!(db.lines_of("SELECT id, v FROM t"), ["1|c"]);
+
+        // The field of the condition may be data, so it gets a column too.
+        assert_eq!(db.rows("t"), ["U|1|c"]);
 
         // The table's own key now serves.
         db.write("all.csv", "id,v\n1,d\n3,e\n");
@@ -104,10 +106,7 @@ fn an_added_column_is_filled_in_the_rows_that_are_there() {
         db.write("t.csv", "op,id,extra\nU,1,x\nU,2,\\N\nD,3,\n");
 
         changes(&db, &format!("t.csv {FEED} --add-columns"), [0, 1, 1, 1]);
-        assert_eq!(
-            db.lines_of("SELECT id, v, own, extra FROM t"),
-            ["1|1|7|x", "2|2|8|~"]
-        );
+        assert_eq!(db.rows("t"), ["1|1|7|x", "2|2|8|~"]);
     }
 }
 

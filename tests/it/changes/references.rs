@@ -419,3 +419,27 @@ fn a_copy_finds_a_way_from_any_sound_state_to_any_other() {
         }
     }
 }
+
+#[test]
+fn a_row_of_a_ring_whose_delete_is_refused_keeps_its_reference() {
+    for db in real_servers() {
+        table(
+            &db,
+            "id INT PRIMARY KEY, pal INT, FOREIGN KEY (pal) REFERENCES t (id)",
+            "(1, 1), (2, 2)",
+        );
+        db.create("gone", "id INT CHECK (id <> 1)");
+        db.create_trigger(
+            "log",
+            "AFTER DELETE ON t",
+            "INSERT INTO gone VALUES (OLD.id)",
+        );
+
+        db.write("t.csv", "op,id\nD,1\nD,2\n");
+        db.run(&format!("load t.csv {FEED} --max-rejects 1"))
+            .ok()
+            .says("t.csv:2: the server refused");
+        assert_eq!(db.rows("t"), ["1|1"]);
+        assert_eq!(db.rows("gone"), ["2"]);
+    }
+}

@@ -38,6 +38,7 @@ fn a_row_that_has_just_come_or_gone_is_still_changed_as_the_input_says() {
 
         for arguments in [
             "t.csv --sync",
+            "t.csv --sync --max-rejects 1",
             &format!("feed.csv {FEED}"),
             &format!("t.csv {UPSERT}"),
         ] {
@@ -51,7 +52,7 @@ fn a_row_that_has_just_come_or_gone_is_still_changed_as_the_input_says() {
                 table(&db, "id INT PRIMARY KEY, v INT", "(1, 1), (2, 2)");
 
                 // A key that has just been taken is no fault of its record.
-                load_beside(&db, &format!("{arguments} --max-rejects 1"), rival).ok();
+                load_beside(&db, arguments, rival).ok();
                 let mut rows = db.rows("t");
                 rows.retain(|row| row != "2|2" || !arguments.contains(UPSERT));
                 assert_eq!(rows, ["1|10", "3|30"]);
