@@ -53,7 +53,7 @@ pub(crate) struct Keyed {
     /// The condition that a row must meet to be deleted by a sync.
     pub(crate) within: Option<String>,
     /// A failure must leave the table as it was, unless the user says otherwise.
-    must_be_whole: bool,
+    pub(crate) must_be_whole: bool,
 }
 
 impl Keyed {

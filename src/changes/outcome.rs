@@ -211,8 +211,12 @@ impl<'p, 'a> Outcomes<'p, 'a> {
             return Cell::ABSENT;
         }
 
+        // Other tables may know a row by its id, so one that is only replaced keeps it.
         let described = &planner.table().columns[column];
-        if end.is_new && !described.write_only {
+        let keeps_id = described.auto_increment
+            && planner.keyed.whole_rows
+            && planner.inputs.features.has_transactions;
+        if end.is_new && !described.write_only && !keeps_id {
             return end.given(column).or(filling(described));
         }
         end.given(column)

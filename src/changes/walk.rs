@@ -36,6 +36,8 @@ pub(super) struct Walk<'p, 'a> {
     /// How many of the key's records have been taken.
     taken: u64,
     last_spot: Option<Spot>,
+    /// One of the key's records was refused before it could be applied.
+    has_refused: bool,
 
     /// Buffers.
     first_key: Vec<u8>,
@@ -71,6 +73,7 @@ impl<'p, 'a> Walk<'p, 'a> {
             end_of_all: State::default(),
             taken: 0,
             last_spot: None,
+            has_refused: false,
             first_key: Vec::new(),
             first_payload: Vec::new(),
             narrow: Cells::default(),
@@ -235,6 +238,7 @@ impl<'p, 'a> Walk<'p, 'a> {
         self.end_of_all.reset(&self.stored);
         self.taken = 0;
         self.last_spot = None;
+        self.has_refused = false;
 
         // Nothing says which of an export's two rows for a key is the true one.
         let is_repeated =
@@ -253,6 +257,11 @@ impl<'p, 'a> Walk<'p, 'a> {
                 self.taken -= 1;
             }
             self.end.exists = false;
+        }
+
+        // The refused record may be the export's newest, so an older one must not take its place.
+        if planner.keyed.syncs && self.has_refused && self.stored.exists {
+            return Ok(());
         }
 
         if planner.replay == Replay::Both {
@@ -274,6 +283,7 @@ impl<'p, 'a> Walk<'p, 'a> {
         if self.stored.exists && planner.refused_inserts.contains(&spot) {
             self.outcomes.findings.overtaken.insert(spot);
         } else if record.role == Role::Refused || self.vetoed.contains(&spot) {
+            self.has_refused = true;
             return Ok(());
         }
 

@@ -29,7 +29,8 @@ pub(crate) fn check(
         let receipts = context
             .server
             .receipts(context.options.state_dir.as_deref());
-        history = receipts.peek(&definition.table().name)?;
+        let blank = History::wanting(load::claim(&inputs).wanted);
+        history = receipts.peek(&definition.table().name, blank)?;
     }
 
     let landmarks = Landmarks {

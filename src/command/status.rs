@@ -73,7 +73,7 @@ fn summarize(table: &TableName, history: &History, id: &LoadId, load: &Load) -> 
 
 /// The loads that have left a trace in the table, or may have.
 fn loads(receipts: &dyn ReceiptStore, table: &TableName) -> Result<Vec<LoadStatus>> {
-    let history = receipts.peek(table)?;
+    let history = receipts.peek(table, History::default())?;
 
     let mut loads = Vec::new();
     for (id, load) in &history.loads {

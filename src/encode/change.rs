@@ -68,7 +68,7 @@ impl RowEncoder<'_> {
         self.bind(record)?;
 
         let is_delete = self.is_delete(record)?;
-        let is_selected = if is_delete {
+        let is_selected = if is_delete && !self.shared.mapper.has_whole_deletes {
             self.may_be_selected(record)?
         } else {
             self.is_selected(record)?

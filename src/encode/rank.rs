@@ -68,10 +68,7 @@ impl Rank {
         let mut spelling = Spelling::default();
         if let Ok(Moment { civil, offset, .. }) = date::read(text, &mut spelling) {
             if !spelling.is_untouched() {
-                return Err(format!(
-                    "is {}, which may start with the day or the month; write it as YYYY-MM-DD",
-                    shown(text)
-                ));
+                return Err(unsure_date(text));
             }
 
             let reading = civil.duration_since(UNIX_EPOCH);
@@ -81,6 +78,8 @@ impl Rank {
                 }
                 None => self.push_time(Kind::ClockReading, reading),
             }
+        } else if date::looks_local(text) {
+            return Err(unsure_date(text));
         } else if let Some(span) = date::read_span(text) {
             self.push_time(Kind::Span, span);
         } else {
@@ -109,6 +108,13 @@ impl Rank {
         self.bytes
             .extend((time.as_nanos() ^ i128::MIN).to_be_bytes());
     }
+}
+
+fn unsure_date(text: &str) -> String {
+    format!(
+        "is {}, which may start with the day or the month; write it as YYYY-MM-DD",
+        shown(text)
+    )
 }
 
 /// If `text` is an instant at which the zone's clocks show this reading for the second time, the

@@ -9,6 +9,7 @@ use crate::model::record::{Field, Kind, Record};
 use crate::model::report::Reject;
 use crate::model::schema::Type;
 use crate::value::number::Number;
+use crate::value::{self, date};
 
 impl RowEncoder<'_> {
     /// The value of one of the mapper's tested names in this record. `name` is an index among those.
@@ -30,7 +31,7 @@ impl RowEncoder<'_> {
         }
 
         let Some(column) = tested.column else {
-            return Ok(self.value_without_column(field));
+            return self.value_without_column(field, name);
         };
         let place = self.place_of(record);
         let encoder = &mut self.encoders[column];
@@ -66,14 +67,37 @@ impl RowEncoder<'_> {
     }
 
     /// With no column to give a type, a field is a number only if its source says so.
-    fn value_without_column(&self, field: Field<'_>) -> Value {
+    fn value_without_column(&self, field: Field<'_>, name: usize) -> Result<Value, Box<Reject>> {
         if self.shared.rules.is_null_as_text(field) {
-            Value::Null
-        } else if field.kind == Kind::Exact && Number::parse(field.text).is_some() {
-            Value::Number(field.text.to_owned())
-        } else {
-            Value::Text(field.text.to_owned())
+            return Ok(Value::Null);
         }
+        if field.kind == Kind::Exact && Number::parse(field.text).is_some() {
+            return Ok(Value::Number(field.text.to_owned()));
+        }
+
+        // An empty `deleted_at` marks no delete, though it would be a value in a column of text.
+        if let Some((condition, own)) = self.shared.mapper.deleting_condition(name) {
+            let text = field.text.trim();
+            let is_blank =
+                text.is_empty() || text.eq_ignore_ascii_case("null") || value::is_null_marker(text);
+
+            // An unknown comparison would have a sync delete the row, and a feed keep it.
+            let is_mark = self.shared.mapper.tested.of_deletes.contains(&name);
+            let is_null = is_blank
+                && (condition.tests_for_null(own)
+                    || (is_mark && !condition.names_text(field.text)));
+            if is_null {
+                return Ok(Value::Null);
+            }
+
+            if condition.orders(own) && date::looks_local(text) {
+                return Err(Reject::of_row(format!(
+                    "a condition would compare the date {} as a text, since no column gives it a type; write it as YYYY-MM-DD",
+                    shown(text)
+                )));
+            }
+        }
+        Ok(Value::Text(field.text.to_owned()))
     }
 }
 

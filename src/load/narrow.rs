@@ -151,6 +151,12 @@ impl<'a> Sieve<'a> {
         Ok(self.aside.len() < count)
     }
 
+    pub(super) fn refused_updates(&self) -> Vec<&Rows> {
+        let rows = self.aside.iter().map(|it| &it.row);
+        rows.filter(|row| matches!(row.op, Op::Update { .. }))
+            .collect()
+    }
+
     /// The records of the new rows that were refused.
     pub(super) fn refused_inserts(&self) -> Vec<Spot> {
         let inserts = self.aside.iter().filter(|it| it.row.op == Op::Insert);

@@ -79,7 +79,22 @@ impl Filter {
 
     /// Whether it asks if the name with this index is less or greater than something.
     pub(crate) fn orders(&self, name: usize) -> bool {
-        self.test.orders(name)
+        let Some(Test::Compare(_, orders, _)) = self.test.reader_of(name) else {
+            return false;
+        };
+        orders.contains(&Ordering::Less) != orders.contains(&Ordering::Greater)
+    }
+
+    /// Whether it asks if the name with this index is NULL.
+    pub(crate) fn tests_for_null(&self, name: usize) -> bool {
+        matches!(self.test.reader_of(name), Some(Test::IsNull(_)))
+    }
+
+    /// Whether it compares anything to just this text.
+    pub(crate) fn names_text(&self, text: &str) -> bool {
+        let is_wanted =
+            |it: &Operand| matches!(it, Operand::Literal(Value::Text(own)) if own == text);
+        self.test.find(&is_wanted).is_some()
     }
 
     /// The name's index and its possible values, for each name that the condition holds to a list.
@@ -123,17 +138,17 @@ impl Operand {
 }
 
 impl Test {
-    fn orders(&self, name: usize) -> bool {
+    fn reader_of(&self, name: usize) -> Option<&Self> {
+        self.find(&|it| matches!(it, Operand::Field(own) if *own == name))
+    }
+
+    /// The first of its simple tests that has such an operand.
+    fn find(&self, is_wanted: &impl Fn(&Operand) -> bool) -> Option<&Self> {
         match self {
-            Self::All(tests) | Self::Any(tests) => tests.iter().any(|test| test.orders(name)),
-            Self::Not(test) => test.orders(name),
-            Self::Compare(left, orders, right) => {
-                let is_named = |it: &Operand| matches!(it, Operand::Field(own) if *own == name);
-                let has_direction =
-                    orders.contains(&Ordering::Less) != orders.contains(&Ordering::Greater);
-                has_direction && (is_named(left) || is_named(right))
-            }
-            Self::IsNull(_) | Self::Like(..) => false,
+            Self::All(tests) | Self::Any(tests) => tests.iter().find_map(|it| it.find(is_wanted)),
+            Self::Not(test) => test.find(is_wanted),
+            Self::Compare(left, _, right) => (is_wanted(left) || is_wanted(right)).then_some(self),
+            Self::IsNull(operand) | Self::Like(operand, _) => is_wanted(operand).then_some(self),
         }
     }
 

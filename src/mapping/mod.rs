@@ -46,6 +46,10 @@ pub(crate) struct Mapper {
     is_by_key: bool,
     /// Every change gives each column that has an origin, also where its record lacks the field.
     pub(crate) fixed_columns: bool,
+    /// A delete has all its fields too, as in a job of Stream Load.
+    pub(crate) has_whole_deletes: bool,
+    /// A record that the filter leaves out has its row deleted.
+    syncs: bool,
     ignore_unknown: bool,
     /// The column that holds each row's file, which no field may fill.
     pub(crate) file_column: Option<usize>,
@@ -92,6 +96,8 @@ impl Mapper {
             tested,
             is_by_key: options.is_by_key(),
             fixed_columns: options.fixed_columns,
+            has_whole_deletes: options.whole_rows || options.fixed_columns,
+            syncs: options.sync,
             ignore_unknown: options.ignore_unknown,
             file_column,
             positions,
@@ -132,6 +138,19 @@ impl Mapper {
 
     pub(crate) fn renames(&self, column: &str) -> bool {
         self.list.renames().any(|rename| rename.column == column)
+    }
+
+    /// The condition that reads this tested name, if it decides which rows go, and the name's index
+    /// in that condition.
+    pub(crate) fn deleting_condition(&self, name: usize) -> Option<(&Filter, usize)> {
+        match self.tested.all[name].purpose {
+            Purpose::DeleteWhen => Some((
+                self.delete_when.as_ref()?,
+                name - self.tested.of_deletes.start,
+            )),
+            Purpose::Where if self.syncs => Some((self.filter.as_ref()?, name)),
+            _ => None,
+        }
     }
 
     /// The column that `--columns` renames this field to.

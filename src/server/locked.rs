@@ -19,7 +19,8 @@ use crate::receipts::history::{Entry, History};
 /// Where a server's receipts are kept.
 pub(crate) trait ReceiptStore {
     /// A table's receipts as they stand, without waiting for a load that is running.
-    fn peek(&self, table: &TableName) -> Result<History>;
+    /// They are added to `blank`, which says whose column digests are wanted.
+    fn peek(&self, table: &TableName, blank: History) -> Result<History>;
 
     /// Waits until no other load has any of these tables, and reads their receipts. It writes
     /// nothing to the server, and a table need not exist yet.

@@ -201,3 +201,18 @@ pub(crate) fn read_span(text: &str) -> Option<SignedDuration> {
     let span = SignedDuration::new(seconds, clock.nanos);
     Some(if after_minus.is_some() { -span } else { span })
 }
+
+/// Whether a text starts like a date that has its day or its month first, as `31.12.23` does. Such
+/// texts do not sort as their dates do.
+pub(crate) fn looks_local(text: &str) -> bool {
+    let mut parts = text.splitn(3, ['.', '/', '-', ' ']);
+    let (Some(first), Some(second), Some(rest)) = (parts.next(), parts.next(), parts.next()) else {
+        return false;
+    };
+
+    let is_small = |part: &str| part.len() <= 2 && part.parse::<u8>().is_ok();
+    let is_word = |part: &str| part.len() >= 3 && part.chars().all(char::is_alphabetic);
+    let has_day_and_month = (is_small(first) && (is_small(second) || is_word(second)))
+        || (is_word(first) && is_small(second.trim_end_matches(',')));
+    has_day_and_month && rest.starts_with(|c: char| c.is_ascii_digit())
+}

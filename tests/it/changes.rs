@@ -7,6 +7,7 @@ mod narrowing;
 mod references;
 mod reports;
 mod rivals;
+mod slips;
 mod syncing;
 mod tables;
 mod writing;

@@ -211,6 +211,21 @@ fn the_greatest_value_of_a_sequence_column_or_a_merge_condition_wins() {
 }
 
 #[test]
+fn a_whole_row_keeps_its_id_and_a_delete_needs_its_condition_to_be_true() {
+    let db = Db::mariadb();
+    db.create(
+        "t",
+        "id INT AUTO_INCREMENT PRIMARY KEY, code INT UNIQUE, n INT",
+    );
+    db.sql("INSERT INTO t VALUES (1, 5, 1), (2, 6, 1), (3, 7, 1)");
+
+    run(&db, json!({"columns": "code,n,__op"}), "5,9,0\n").ok();
+    let keys = json!({"columns": "id,n", "merge_type": "DELETE", "where": "n > 1"});
+    run(&db, keys, "2,\\N\n3,2\n").ok();
+    assert_eq!(db.rows("t"), ["1|5|9", "2|6|1"]);
+}
+
+#[test]
 fn sparse_records_meet_a_sequence_column_in_the_order_of_the_input() {
     let db = Db::simulate(Personality::Doris);
     db.sql(

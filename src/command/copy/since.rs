@@ -118,7 +118,7 @@ pub(super) fn floor(context: Context<'_>, table: &Table, name: &str) -> Result<O
 
     let history = server
         .receipts(context.options.state_dir.as_deref())
-        .peek(&table.name)?;
+        .peek(&table.name, History::default())?;
     if may_have_gaps(&history) || server.holds_rows(&table.name)? == Some(false) {
         return Ok(None);
     }

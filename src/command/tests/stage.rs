@@ -15,6 +15,7 @@ use crate::command::sequence::{self, Work};
 use crate::model::error::{Error, Result};
 use crate::model::options::Options;
 use crate::model::progress::Hooks;
+use crate::receipts::history::History;
 use crate::receipts::label::LoadId;
 use crate::server::Server;
 use crate::source::Input;
@@ -116,7 +117,10 @@ impl Stage {
         let life = Life::new(None, folder);
         let server = FakeServer::new(&mut self.world, &life);
 
-        let history = server.receipts(Some(folder)).peek(&table_name()).unwrap();
+        let history = server
+            .receipts(Some(folder))
+            .peek(&table_name(), History::default())
+            .unwrap();
         let finished = history.loads.iter().filter(|(_, load)| load.is_closed);
         finished.map(|(id, _)| *id).collect()
     }

@@ -7,6 +7,7 @@ use crate::changes::{ChangeList, ChangePlan, Counts, Planner, Replay, Stage};
 use crate::check::Veto;
 use crate::load::Job;
 use crate::load::form::Forms;
+use crate::load::write::OwnedRemoval;
 use crate::model::error::{Error, Result};
 use crate::model::features::Caps;
 use crate::model::options::Rerun;
@@ -183,10 +184,19 @@ impl Job<'_> {
 
     /// Does all that a load would before its first write, and gives the report that load's counts.
     pub(crate) fn check_changes(&self, history: &History, report: &mut Report) -> Result<()> {
-        let mut planner = self.planner(&self.pasts(history))?;
+        let pasts = self.pasts(history);
+        let mut planner = self.planner(&pasts)?;
         let plan = self.plan_dry_run(&mut planner, self.reader_for_dry_run()?, report)?;
         self.approve(&planner, &plan, self.server, report)?;
         self.check_referrers(&plan.list)?;
+
+        if let Some(OwnedRemoval::Paths(paths)) = self.removal_before_changes(&pasts)? {
+            report.is_by_key = false;
+            report.note(format!(
+                "a load would first remove the rows of {}",
+                paths.join(", ")
+            ));
+        }
 
         if plan.list.rows_of(Stage::Insert) > 0 {
             let caps = self.inputs.features.caps;

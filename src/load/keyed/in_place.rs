@@ -19,21 +19,25 @@ use crate::server::locked::Transaction;
 /// So many refusals of one DELETE are enough to give it up for now.
 const MOST_REFUSED_DELETES: usize = 100;
 
-/// The update that sets these columns to NULL in the rows of a delete. No update finds a key with NULL.
-fn with_nulls(delete: &Rows, columns: &[usize]) -> Rows {
-    let key = delete.op.key_width();
+/// The update that sets these columns to NULL in the rows that a change finds. No update finds a key with NULL.
+fn with_nulls(change: &Rows, columns: &[usize]) -> Rows {
+    let key = change.op.key_width();
     let mut update = Rows {
         op: Op::Update { key },
-        columns: [&delete.columns[..key], columns].concat(),
+        columns: [&change.columns[..key], columns].concat(),
         cells: Cells::default(),
     };
 
-    for row in 0..delete.len() {
-        if delete.row(row).any(|cell| cell.kind == CellKind::Null) {
+    for row in 0..change.len() {
+        if change
+            .row(row)
+            .take(key)
+            .any(|cell| cell.kind == CellKind::Null)
+        {
             continue;
         }
         let nulls = std::iter::repeat_n(Cell::NULL, columns.len());
-        for cell in delete.row(row).take(key).chain(nulls) {
+        for cell in change.row(row).take(key).chain(nulls) {
             update.cells.push(cell);
         }
     }
@@ -90,11 +94,12 @@ impl<'t, 'a> Application<'t, 'a> {
         }
 
         self.retry_until_stuck()?;
-        let mut has_cut = false;
+        let mut has_loosened = false;
         for table in 0..count {
-            has_cut |= self.cut_references(table)?;
+            has_loosened |= self.cut_references(table)?;
+            has_loosened |= self.free_unique_values(table)?;
         }
-        if has_cut {
+        if has_loosened {
             self.retry_until_stuck()?;
         }
 
@@ -144,6 +149,35 @@ impl<'t, 'a> Application<'t, 'a> {
                 Ok(())
             })?;
         Ok(has_cut)
+    }
+
+    /// Rows that swap unique values each wait for another. This sets those values to NULL in the
+    /// rows whose updates were refused, and says whether it has found any.
+    fn free_unique_values(&self, table: usize) -> Result<bool, CommitError> {
+        let sieve = &self.progress[table].sieve;
+        let refused = sieve.refused_updates();
+        if refused.len() < 2 || sieve.is_full() {
+            return Ok(false);
+        }
+
+        let described = self.tables[table].job.table();
+        let mut has_freed = false;
+        for update in refused {
+            let (key, given) = update.columns.split_at(update.op.key_width());
+            let mut columns = given.to_vec();
+            columns.retain(|column| {
+                let is_unique = described.keys.iter().any(|key| key.contains(column));
+                is_unique && described.columns[*column].nullable && !key.contains(column)
+            });
+
+            // A NULL would cascade to the rows that reference this one.
+            if !columns.is_empty() && self.transaction.referrer(described, update)?.is_none() {
+                let rows = with_nulls(update, &columns);
+                let (applied, _) = narrow(self.transaction, &self.lane(table), &rows, 1)?;
+                has_freed |= applied.matched > 0;
+            }
+        }
+        Ok(has_freed)
     }
 
     /// The columns by which a table may be in a ring. One of a key may itself be referenced, and an

@@ -335,7 +335,7 @@ impl<'a> Changer<'a> {
         }
     }
 
-    /// An update may cascade to rows that were right when they were compared. Those are then
+    /// A foreign key or a trigger may change rows that were right when they were compared. Those are then
     /// changed back, which the counts of the first plans already take for granted.
     fn apply(
         &mut self,
@@ -373,7 +373,9 @@ impl<'a> Changer<'a> {
             self.tables.iter().any(|it| it.job.table().references(name))
         };
         let mut tables = self.tables.iter().zip(plans);
-        tables.any(|(table, plan)| table.may_cascade(plan) && is_referenced(table))
+        tables.any(|(table, plan)| {
+            table.is_changed_by_triggers || (table.may_cascade(plan) && is_referenced(table))
+        })
     }
 
     /// A server without transactions takes each table's changes in its own way.

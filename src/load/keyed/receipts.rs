@@ -38,7 +38,7 @@ impl Job<'_> {
         let is_plain_upsert = intent
             .keyed
             .as_ref()
-            .is_some_and(|keyed| keyed.takes_keyless);
+            .is_some_and(|keyed| !keyed.must_be_whole);
         let keeps_rows =
             intent.label.is_some() || matches!(intent.rerun, Rerun::Again | Rerun::OnlyMissing);
         let changed = inputs

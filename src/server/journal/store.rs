@@ -99,8 +99,8 @@ impl JournalStore<'_> {
 }
 
 impl ReceiptStore for JournalStore<'_> {
-    fn peek(&self, table: &TableName) -> Result<History> {
-        let mut history = self.file_of(table)?.read(History::default())?;
+    fn peek(&self, table: &TableName, blank: History) -> Result<History> {
+        let mut history = self.file_of(table)?.read(blank)?;
 
         if let Target::Labelled(server) = self.target {
             for entry in doubts::news(&history, &server.list_labels(table), 0) {

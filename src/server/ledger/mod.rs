@@ -30,10 +30,8 @@ use crate::receipts::history::History;
 pub(crate) struct Ledger<'a, S>(pub(crate) &'a S);
 
 impl<S: LedgerServer> ReceiptStore for Ledger<'_, S> {
-    fn peek(&self, table: &TableName) -> Result<History> {
-        let stored = self
-            .0
-            .read_ledger(table, &History::default(), Freshness::AtOnce)?;
+    fn peek(&self, table: &TableName, blank: History) -> Result<History> {
+        let stored = self.0.read_ledger(table, &blank, Freshness::AtOnce)?;
         Ok(stored.unwrap_or_default())
     }
 

@@ -135,7 +135,12 @@ fn a_unique_value_can_pass_to_another_row() {
         db.write("feed.csv", "op,id,mail\nD,0,\nI,7,a\n");
         changes(&db, &format!("feed.csv {FEED}"), [1, 0, 1, 0]);
 
-        // Neither of two rows that swap their values can go first.
+        // Neither of two rows that swap their values can go first, if neither may be NULL meanwhile.
+        table(
+            &db,
+            "id INT PRIMARY KEY, mail VARCHAR(9) NOT NULL UNIQUE",
+            "(2, 'c'), (3, 'd')",
+        );
         db.write("swap.csv", "id,mail\n2,d\n3,c\n");
         load_stops(&db, "swap.csv --update-only", 1).says("swap.csv:2");
     }
@@ -442,4 +447,44 @@ fn a_row_of_a_ring_whose_delete_is_refused_keeps_its_reference() {
         assert_eq!(db.rows("t"), ["1|1"]);
         assert_eq!(db.rows("gone"), ["2"]);
     }
+}
+
+#[test]
+fn a_row_that_an_update_cascades_to_ends_as_the_input_says() {
+    for db in real_servers() {
+        let source = source_like(
+            &db,
+            "CREATE TABLE t (id INT PRIMARY KEY, code VARCHAR(9) UNIQUE);
+             CREATE TABLE c (id INT PRIMARY KEY, code VARCHAR(9), FOREIGN KEY (code) REFERENCES t (code) ON UPDATE CASCADE)",
+        );
+        db.sql("INSERT INTO t VALUES (1, 'x'); INSERT INTO c VALUES (1, 'x')");
+        source.sql("INSERT INTO t VALUES (1, 'z'), (3, 'x'); INSERT INTO c VALUES (1, 'x')");
+
+        let copy = format!("copy --from {} --tables '*' --sync --json", source.url);
+        assert_eq!(counts(db.run(&copy).ok()), [1, 1, 0, 1]);
+        assert_in_step(&db, &source, &["t", "c"]);
+    }
+}
+
+#[test]
+fn a_copy_stops_if_the_column_of_since_is_stored_otherwise_than_the_source_has_it() {
+    let db = Db::mysql();
+    let source = source_like(&db, "CREATE TABLE t (id INT PRIMARY KEY, turn INT)");
+    db.sql("INSERT INTO t VALUES (1, 1)");
+    source.sql("INSERT INTO t VALUES (1, 2)");
+    let copy = format!(
+        "copy --from {} --tables t --since turn {UPSERT}",
+        source.url
+    );
+
+    let query = format!(
+        "copy --from {} --query 'SELECT * FROM t' -t t --since turn",
+        source.url
+    );
+    let computing = db.run(&format!("{query} --columns 'turn = turn * 10'"));
+    computing.exits(2).says("--columns changes `turn`");
+
+    db.sql("CREATE TRIGGER stamp BEFORE UPDATE ON t FOR EACH ROW SET NEW.turn = 99");
+    db.run(&copy).exits(2).says("would miss rows");
+    assert_eq!(db.rows("t"), ["1|1"]);
 }
