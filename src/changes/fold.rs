@@ -46,6 +46,8 @@ pub(super) struct State {
     pub(super) spots: Vec<Spot>,
     /// The greatest place in the order so far. A record before it is passed over.
     rank: Vec<u8>,
+    /// The place of the first record that was applied.
+    first_rank: Option<Vec<u8>>,
     rank_shape: Vec<u8>,
 }
 
@@ -63,6 +65,7 @@ impl State {
         self.given.clear();
         self.spots.clear();
         self.rank.clone_from(&stored.rank.bytes);
+        self.first_rank = None;
         self.rank_shape.clear();
     }
 
@@ -126,7 +129,9 @@ impl State {
 
     /// Whether a record has been applied that is older than this one, by the order's fields.
     pub(super) fn would_undo(&self, step: Step<'_>) -> bool {
-        !self.spots.is_empty() && step.rank > self.rank.as_slice()
+        self.first_rank
+            .as_deref()
+            .is_some_and(|first| first < step.rank)
     }
 
     /// Returns why the record is refused. The state is then as it was. `scratch` is a buffer.
@@ -191,6 +196,7 @@ impl State {
         self.spots.push(step.spot);
         if !step.rank.is_empty() {
             step.rank.clone_into(&mut self.rank);
+            self.first_rank.get_or_insert_with(|| step.rank.to_vec());
         }
         Ok(None)
     }

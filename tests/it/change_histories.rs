@@ -59,12 +59,17 @@ impl Command {
             ..self.rules
         };
         let mut of_all = rules.forecast(before, &self.records);
-        let mut of_new = rules.forecast(before, &self.new_records);
+
+        // An old record applies again if a new one of its key is older still.
+        let is_overtaken = |old: &Record| rules.has_older(before, old, &self.new_records);
+        let (again, passed): (Vec<_>, Vec<_>) =
+            self.old_records.iter().cloned().partition(is_overtaken);
+        let mut of_new = rules.forecast(before, &[&again[..], &self.new_records].concat());
 
         // An old record is skipped, unless it is faulty in itself.
-        let faulty = rules.count_faulty(&self.old_records);
+        let faulty = rules.count_faulty(&passed);
         of_new.refused += faulty;
-        of_new.skipped += self.old_records.len() - faulty;
+        of_new.skipped += passed.len() - faulty;
         if of_new.refused > rules.max_rejects {
             of_new.stops.push(1);
         }
@@ -193,6 +198,7 @@ impl<'a> History<'a> {
 
         Rules {
             mode,
+            has_index: self.has_index,
             is_ordered: match mode {
                 Feed => self.is_feed_ordered,
                 _ => rng.u8(..4) == 0,

@@ -37,6 +37,8 @@ pub(super) enum Mode {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Rules {
     pub(super) mode: Mode,
+    /// The table has the key as a unique key.
+    pub(super) has_index: bool,
     pub(super) is_ordered: bool,
     /// The only shop whose rows a sync may delete.
     pub(super) within: Option<&'static str>,
@@ -108,6 +110,21 @@ impl Rules {
         records.iter().filter(is_faulty).count()
     }
 
+    /// Whether one of the others applies to this record's key, and comes before it in the order.
+    pub(super) fn has_older(&self, table: &Table, record: &Record, others: &[Record]) -> bool {
+        let Key::Is(id) = record.key else {
+            return false;
+        };
+
+        let between = table.get(&id).and_then(version)..version(&record.values);
+        let is_older = |other: &Record| {
+            other.key == record.key
+                && !self.is_faulty(other)
+                && between.contains(&version(&other.values))
+        };
+        self.is_ordered && others.iter().any(is_older)
+    }
+
     /// Applies the records of one key to its row. Returns the row, and how many records are refused.
     fn fold(&self, stored: Option<&Values>, all: &[&Record]) -> (Option<Values>, usize) {
         if self.mode == Mode::Sync && !self.is_ordered && all.len() > 1 {
@@ -126,6 +143,14 @@ impl Rules {
             records.retain(|record| version(&record.values) >= stored.and_then(version));
         }
 
+        if !self.has_index && stored.is_some_and(|row| !self.is_in_reach(row)) {
+            return (stored.cloned(), refused + records.len());
+        }
+        let is_synced_row = self.mode == Mode::Sync && stored.is_some();
+        if is_synced_row && refused > 0 {
+            return (stored.cloned(), refused);
+        }
+
         let mut row = stored.cloned();
         let mut records_in_row = 0;
         for record in records {
@@ -142,7 +167,8 @@ impl Rules {
         match row {
             Some(row) if text(&row, "name").is_none() => (None, refused + records_in_row),
             Some(row) if self.has_constraint && text(&row, "n") == Some(UNWELCOME) => {
-                (stored.cloned(), refused + records_in_row)
+                let tried = if is_synced_row { 1 } else { records_in_row };
+                (stored.cloned(), refused + tried)
             }
             _ => (row, refused),
         }
