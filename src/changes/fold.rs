@@ -13,6 +13,7 @@ use crate::model::error::Result;
 use crate::model::schema::{Column, Fill, Looseness};
 
 const WITHOUT_ORDER: &str = "has a value for --order-by that has no sure order beside another of its key; give numbers, times, or texts of one length";
+const AFTER_UNPLACED: &str = "follows a record of its key that has no sequence value, so a rerun could give another row; give that value in each record";
 const OF_ANOTHER_PART: &str = "has the key of a row outside --within, which may be another row; add the columns of --within to --key";
 
 /// The row that the table has for a key.
@@ -49,6 +50,9 @@ pub(super) struct State {
     /// The place of the first record that was applied.
     first_rank: Option<Vec<u8>>,
     rank_shape: Vec<u8>,
+    /// A record without a sequence value has been applied, and after it one that has a value.
+    has_unplaced: bool,
+    has_placed_after_it: bool,
 }
 
 /// What a column of a new row holds if no record gives it.
@@ -66,6 +70,8 @@ impl State {
         self.spots.clear();
         self.rank.clone_from(&stored.rank.bytes);
         self.first_rank = None;
+        self.has_unplaced = false;
+        self.has_placed_after_it = false;
         self.rank_shape.clear();
     }
 
@@ -152,6 +158,11 @@ impl State {
             if step.rank < self.rank.as_slice() {
                 return Ok(None);
             }
+
+            // A rerun would pass over the record before this one, but not over that without a value.
+            if self.has_placed_after_it && step.rank > self.rank.as_slice() {
+                return Ok(Some(AFTER_UNPLACED.into()));
+            }
         }
 
         if let Some(reason) = self.objection_to_spelling(planner, stored, step) {
@@ -194,7 +205,10 @@ impl State {
             self.spots.clear();
         }
         self.spots.push(step.spot);
-        if !step.rank.is_empty() {
+        if step.rank.is_empty() {
+            self.has_unplaced = true;
+        } else {
+            self.has_placed_after_it = self.has_unplaced;
             step.rank.clone_into(&mut self.rank);
             self.first_rank.get_or_insert_with(|| step.rank.to_vec());
         }

@@ -2,7 +2,7 @@
 
 use super::record::refusal;
 use super::{Cell, CellKind, RowEncoder, expression};
-use crate::mapping::filter::Value;
+use crate::mapping::filter::{Filter, Value};
 use crate::mapping::{Origin, Tested};
 use crate::model::error::shown;
 use crate::model::record::{Field, Kind, Record};
@@ -75,30 +75,45 @@ impl RowEncoder<'_> {
             return Ok(Value::Number(field.text.to_owned()));
         }
 
-        // An empty `deleted_at` marks no delete, though it would be a value in a column of text.
         if let Some((condition, own)) = self.shared.mapper.deleting_condition(name) {
-            let text = field.text.trim();
-            let is_blank =
-                text.is_empty() || text.eq_ignore_ascii_case("null") || value::is_null_marker(text);
-
-            // An unknown comparison would have a sync delete the row, and a feed keep it.
             let is_mark = self.shared.mapper.tested.of_deletes.contains(&name);
-            let is_null = is_blank
-                && (condition.tests_for_null(own)
-                    || (is_mark && !condition.names_text(field.text)));
-            if is_null {
-                return Ok(Value::Null);
-            }
-
-            if condition.orders(own) && date::looks_local(text) {
-                return Err(Reject::of_row(format!(
-                    "a condition would compare the date {} as a text, since no column gives it a type; write it as YYYY-MM-DD",
-                    shown(text)
-                )));
-            }
+            return value_for_deleting(field.text, condition, own, is_mark).map_err(Reject::of_row);
         }
         Ok(Value::Text(field.text.to_owned()))
     }
+}
+
+/// The value of a text without a column, in a condition that decides which rows go. `name` is its
+/// index there. It `is_mark` in `--delete-when`, and otherwise in the filter of a sync.
+fn value_for_deleting(
+    given: &str,
+    condition: &Filter,
+    name: usize,
+    is_mark: bool,
+) -> Result<Value, String> {
+    let text = given.trim();
+    let is_unnamed_mark = is_mark && !condition.names_text(|named| named == given);
+
+    // An empty `deleted_at` marks no delete. In a sync, an unknown comparison would delete the row.
+    let is_blank =
+        text.is_empty() || text.eq_ignore_ascii_case("null") || value::is_null_marker(text);
+    if is_blank && (is_unnamed_mark || condition.tests_for_null(name)) {
+        return Ok(Value::Null);
+    }
+
+    if is_unnamed_mark && condition.names_text(|named| named.eq_ignore_ascii_case(text)) {
+        return Err(format!(
+            "has {}, which --delete-when names with another case or without its spaces; name this spelling too",
+            shown(given)
+        ));
+    }
+    if condition.orders(name) && date::looks_local(text) {
+        return Err(format!(
+            "a condition would compare the date {} as a text, since no column gives it a type; write it as YYYY-MM-DD",
+            shown(text)
+        ));
+    }
+    Ok(Value::Text(given.to_owned()))
 }
 
 /// The value that a condition sees in a cell of this type.

@@ -90,10 +90,10 @@ impl Filter {
         matches!(self.test.reader_of(name), Some(Test::IsNull(_)))
     }
 
-    /// Whether it compares anything to just this text.
-    pub(crate) fn names_text(&self, text: &str) -> bool {
+    /// Whether it compares anything to such a text.
+    pub(crate) fn names_text(&self, is_such: impl Fn(&str) -> bool) -> bool {
         let is_wanted =
-            |it: &Operand| matches!(it, Operand::Literal(Value::Text(own)) if own == text);
+            |it: &Operand| matches!(it, Operand::Literal(Value::Text(own)) if is_such(own));
         self.test.find(&is_wanted).is_some()
     }
 

@@ -244,6 +244,16 @@ fn sparse_records_meet_a_sequence_column_in_the_order_of_the_input() {
     db.write("t.jsonl", records.map(|it| format!("{it}\n")).concat());
     db.run("load t.jsonl --update-only").ok();
     assert_eq!(db.rows("t"), ["1|1|0|20", "2|2|0|70"]);
+
+    // A second application of these would leave `a` at 5.
+    let records = [
+        json!({"id": 1, "a": 5}),
+        json!({"id": 1, "a": 6, "at": 30}),
+        json!({"id": 1, "b": 7, "at": 40}),
+    ];
+    db.write("t.jsonl", records.map(|it| format!("{it}\n")).concat());
+    let load = db.run("load t.jsonl --update-only");
+    load.exits(1).says("t.jsonl:3").says("no sequence value");
 }
 
 #[test]

@@ -28,6 +28,22 @@ fn a_blank_field_without_a_column_marks_no_delete() {
 }
 
 #[test]
+fn a_delete_mark_in_another_spelling_is_not_taken_for_a_live_row() {
+    let db = Db::mysql();
+    table(&db, PAIR, "(1, 'a')");
+
+    for mark in ["d", "\"D \""] {
+        db.write("t.csv", format!("op,id,v\n{mark},1,a\n"));
+        stops(&db, &format!("t.csv {FEED}"), 1).says("name this spelling too");
+    }
+    changes(
+        &db,
+        r#"t.csv --delete-when "op IN ('D', 'D ')""#,
+        [0, 0, 1, 0],
+    );
+}
+
+#[test]
 fn a_local_date_without_a_column_is_never_ordered_as_a_text() {
     let db = Db::mysql();
     table(&db, PAIR, "(1, 'a')");
