@@ -263,11 +263,15 @@ pub(super) fn options_lacking(args: &[OsString], advice: &str) -> Option<String>
         return None;
     }
 
-    Some(format!(
+    let mut note = format!(
         "note: `{}` itself has no {}; `rowferry load` has",
         own.get_name(),
         lacking.join(" or ")
-    ))
+    );
+    if own.get_name() == "run" && mentions_option(advice, "delete-when") {
+        note += ". A job gives that condition in `delete`, with the `merge_type` MERGE";
+    }
+    Some(note)
 }
 
 fn mentions_option(text: &str, name: &str) -> bool {

@@ -12,8 +12,8 @@ use crate::server::catalog::Effect;
 use crate::server::locked::Locked;
 
 /// Whether several tables must be changed as one: because that is asked for, or because the rows of
-/// one can go only after those of another.
-pub(super) fn go_together(parts: &[Part<'_>], jobs: &[Job<'_>]) -> bool {
+/// one can go only after those of another, or because a trigger puts a child before its parent.
+pub(super) fn go_together(parts: &[Part<'_>], jobs: &[Job<'_>], effects: &[Effect]) -> bool {
     let must = |part: &Part<'_>| {
         let intent = &part.intent;
         intent
@@ -24,7 +24,17 @@ pub(super) fn go_together(parts: &[Part<'_>], jobs: &[Job<'_>]) -> bool {
     };
     let has_only_changes = |job: &Job<'_>| job.is_by_key() && !job.has_rows_to_add();
 
-    jobs.len() > 1 && parts.iter().all(must) && jobs.iter().all(has_only_changes)
+    let is_child_first = |effect: &Effect| {
+        let is_its_child = |job: &Job<'_>| {
+            job.table().name == effect.table && job.table().references(&effect.target)
+        };
+        effect.is_filling()
+            && jobs.iter().any(is_its_child)
+            && jobs.iter().any(|job| job.table().name == effect.target)
+    };
+    let is_needed = parts.iter().all(must) || effects.iter().any(is_child_first);
+
+    jobs.len() > 1 && is_needed && jobs.iter().all(has_only_changes)
 }
 
 /// Changes these tables together. `turns` has them with parents first.
@@ -42,7 +52,7 @@ pub(super) fn run(
             job,
             report: reports.all[turn.table].clone(),
             defers_foreign_keys: turn.is_early,
-            is_changed_by_triggers: triggers::is_filled(&job.table().name, effects),
+            is_changed_by_triggers: triggers::is_changed(&job.table().name, effects),
         });
     }
 

@@ -13,6 +13,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use super::copy::since;
 use super::definition::{self, Definition};
 use super::order::in_order;
 use super::reports::Reports;
@@ -127,14 +128,14 @@ fn effects(
     work: Work<'_>,
     definitions: &[Definition],
 ) -> Result<Vec<Effect>> {
-    let Some(first) = definitions.first() else {
-        return Ok(Vec::new());
-    };
-    let neighbour = &first.table().name;
+    let names: Vec<TableName> = definitions
+        .iter()
+        .map(|it| it.table().name.clone())
+        .collect();
     match work {
         Work::Load => Ok(Vec::new()),
-        Work::Copy => Ok(triggers::as_for_a_copy(context.server.effects(neighbour)?)),
-        Work::Seed(_) => context.server.effects(neighbour),
+        Work::Copy => triggers::around(context.server, &names).map(triggers::as_for_a_copy),
+        Work::Seed(_) => triggers::around(context.server, &names),
     }
 }
 
@@ -267,7 +268,9 @@ impl<'a> Sequence<'a> {
         let mut sets = Vec::new();
         for (index, (part, definition)) in self.parts.iter().zip(&*definitions).enumerate() {
             sets.push(reports.on(index, |_| {
-                self.context.input_set(part, definition.table().clone())
+                let set = self.context.input_set(part, definition.table().clone())?;
+                since::check_filled(part, &set)?;
+                Ok(set)
             })?);
         }
 
@@ -379,7 +382,7 @@ impl<'a> Sequence<'a> {
             reports.on(part, |report| job.check_truncating(locked, report))?;
         }
 
-        if changing::go_together(self.parts, jobs) {
+        if changing::go_together(self.parts, jobs, &self.effects) {
             let turns = in_order(jobs.iter().map(Job::table), &self.effects);
             return changing::run(locked, jobs, &turns, &self.effects, reports);
         }
@@ -388,7 +391,14 @@ impl<'a> Sequence<'a> {
         }
 
         let features = self.context.server.features();
-        let reset = Reset::new(locked, jobs, self.own_parts, &self.effects);
+        let mut effects = self.effects.clone();
+        if matches!(self.work, Work::Copy) {
+            // A copy restores these parents afterwards, so such a change does not last.
+            let is_copied = |name: &TableName| jobs.iter().any(|job| job.table().name == *name);
+            effects.retain(|effect| !(effect.updates_parent && is_copied(&effect.target)));
+        }
+
+        let reset = Reset::new(locked, jobs, self.own_parts, &effects);
         if matches!(self.work, Work::Seed(_)) {
             return reset.run(features, reports);
         }

@@ -1,13 +1,45 @@
 //! What triggers mean for a command on several tables.
 
+use crate::model::error::Result;
 use crate::model::schema::TableName;
+use crate::server::Server;
 use crate::server::catalog::Effect;
 
+/// What the triggers do in the databases of these tables.
+pub(super) fn around(server: &dyn Server, tables: &[TableName]) -> Result<Vec<Effect>> {
+    let mut asked = Vec::new();
+    let mut effects = Vec::new();
+    for table in tables {
+        if !asked.contains(&table.database()) {
+            asked.push(table.database());
+            effects.extend(server.effects(table)?);
+        }
+    }
+    Ok(effects)
+}
+
+/// What an insert into one of these tables does to another of them.
+pub(super) fn among(server: &dyn Server, tables: &[TableName]) -> Result<Vec<Effect>> {
+    if tables.len() < 2 {
+        return Ok(Vec::new());
+    }
+
+    let mut effects = around(server, tables)?;
+    effects.retain(|effect| {
+        effect.is_on_insert
+            && effect.table != effect.target
+            && tables.contains(&effect.table)
+            && tables.contains(&effect.target)
+    });
+    Ok(effects)
+}
+
 /// A copy's rows have had their triggers run at the source. So a table that a trigger changes in any
-/// way is loaded after the trigger's own, as if it were filled by it.
+/// way is loaded after the trigger's own, as if it were filled by it. Only a parent that the
+/// server demands first stays in its place.
 pub(super) fn as_for_a_copy(mut effects: Vec<Effect>) -> Vec<Effect> {
     for effect in &mut effects {
-        if effect.is_on_insert && effect.table != effect.target {
+        if effect.is_on_insert && effect.table != effect.target && !effect.updates_parent {
             effect.adds_rows = true;
         }
     }
@@ -18,6 +50,11 @@ pub(super) fn is_filled(table: &TableName, effects: &[Effect]) -> bool {
     effects
         .iter()
         .any(|effect| effect.is_filling() && effect.target == *table)
+}
+
+pub(super) fn is_changed(table: &TableName, effects: &[Effect]) -> bool {
+    let updates = |effect: &Effect| effect.updates_parent && effect.target == *table;
+    is_filled(table, effects) || effects.iter().any(updates)
 }
 
 /// The other tables of their database that the triggers of these fill, also by way of each other.

@@ -98,6 +98,9 @@ pub(crate) struct Effect {
     pub(crate) is_on_insert: bool,
     pub(crate) target: TableName,
     pub(crate) adds_rows: bool,
+    /// It changes rows of a table that its own references, also by way of others, and the server
+    /// cannot leave the check of those references for later.
+    pub(crate) updates_parent: bool,
     pub(crate) may_fail: bool,
 }
 

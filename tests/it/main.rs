@@ -13,6 +13,8 @@ mod columnar;
 mod comparing;
 mod connections;
 mod copied_tables;
+#[cfg(feature = "postgres")]
+mod copy_targets;
 mod copying;
 mod crashes;
 mod creating;

@@ -186,3 +186,59 @@ fn a_delete_trigger_that_the_account_cannot_list_still_stops_a_replacement() {
     db.run(&load).exits(2).says("DELETE trigger");
     assert_eq!([db.rows("t"), db.rows("audit")], [vec!["2"], vec![]]);
 }
+
+#[test]
+fn a_load_fails_if_undone_rows_have_left_a_trace_in_a_table_without_transactions() {
+    for how in ["", "--atomic", "--on-duplicate update"] {
+        let db = Db::mariadb();
+        db.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT CHECK (n > 0))");
+        db.sql("CREATE TABLE trail (id INT) ENGINE=MyISAM");
+        db.create_trigger(
+            "g",
+            "AFTER INSERT ON t",
+            "INSERT INTO trail VALUES (NEW.id)",
+        );
+        db.write("t.csv", "id,n\n1,1\n2,1\n3,-1\n4,1\n");
+
+        db.run(&format!("load t.csv {how}"))
+            .exits(1)
+            .says("t.csv:4");
+        db.run(&format!("load t.csv --max-rejects 1 {how}"))
+            .exits(3)
+            .says("cannot roll back");
+
+        db.sql("TRUNCATE trail");
+        db.write("t.csv", "id,n\n1,1\n2,1\n");
+        db.run(&format!("load t.csv {how}")).ok();
+        assert_eq!(db.rows("trail"), ["1", "2"]);
+    }
+}
+
+#[test]
+fn a_refused_update_of_many_rows_is_not_taken_for_an_incomplete_rollback() {
+    let db = Db::mariadb();
+    db.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT CHECK (n > 0))");
+    db.sql("INSERT INTO t SELECT seq, 1 FROM seq_1_to_3000");
+    let rows: Vec<String> = (2..=3000).map(|id| format!("{id},{id}")).collect();
+    db.write("t.csv", format!("id,n\n1,-1\n{}\n", rows.join("\n")));
+
+    db.run("load t.csv --on-duplicate update --max-rejects 1")
+        .ok();
+
+    assert_eq!(db.lines_of("SELECT count(*) FROM t WHERE n = id"), ["3000"]);
+}
+
+#[test]
+fn a_trigger_that_may_rewrite_an_update_is_warned_of() {
+    for db in real_servers() {
+        db.create_keyed("t", "id INT, n INT");
+        db.create_trigger("g", "BEFORE UPDATE ON t", "SET NEW.n = NEW.n * 2");
+
+        db.write("t.csv", "id,n\n1,1\n");
+        db.run("load t.csv --sync").ok().never_says("trigger");
+        db.write("t.csv", "id,n\n1,2\n");
+        db.run("load t.csv --sync")
+            .ok()
+            .says("BEFORE UPDATE trigger");
+    }
+}

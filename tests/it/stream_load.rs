@@ -140,11 +140,7 @@ fn a_partial_update_sets_the_named_columns_or_those_that_a_record_has() {
                 sparse,
                 &["1|x|10", "2|~|20"],
             ),
-            (
-                json!({"partial_columns": true}),
-                sparse,
-                &["1|x|7", "2|~|0"],
-            ),
+            (json!({"partial_update": true}), sparse, &["1|x|7", "2|~|0"]),
             (
                 json!({"unique_key_update_mode": "update_flexible_columns"}),
                 r#"{"id":1,"s":"x"} {"id":1,"n":0} {"id":2,"__DORIS_DELETE_SIGN__":1}"#,
@@ -289,5 +285,32 @@ fn what_has_no_exact_meaning_is_refused_with_the_reason() {
     ] {
         run(&db, keys, "1,x,1\n").exits(2).says(complaint);
     }
+    assert_eq!(db.rows("t"), BEFORE);
+}
+
+#[test]
+fn a_partial_update_of_doris_needs_its_columns() {
+    let db = Db::mariadb();
+    refill(&db);
+
+    for keys in [
+        json!({"partial_columns": true}),
+        json!({"unique_key_update_mode": "UPDATE_FIXED_COLUMNS"}),
+    ] {
+        run(&db, keys, r#"{"id":1,"n":9}"#)
+            .exits(2)
+            .says("needs `columns`");
+    }
+    assert_eq!(db.rows("t"), BEFORE);
+}
+
+#[test]
+fn a_delete_flag_that_nothing_reads_is_explained_in_the_words_of_a_job() {
+    let db = Db::mariadb();
+    refill(&db);
+
+    run(&db, json!({}), r#"{"id":1,"__DORIS_DELETE_SIGN__":1}"#)
+        .exits(1)
+        .says("`merge_type` MERGE");
     assert_eq!(db.rows("t"), BEFORE);
 }

@@ -55,6 +55,14 @@ impl Target {
 impl Changes {
     pub(super) fn parse(keys: &mut Keys, options: &Options) -> Result<Self, String> {
         let of_doris = doris_update(keys, options)?;
+        if of_doris == Update::Fixed && options.columns.is_none() {
+            return Err(
+                "a partial update needs `columns`, as in Doris; to change only what each JSON record has, \
+                 set `unique_key_update_mode` to UPDATE_FLEXIBLE_COLUMNS"
+                    .into(),
+            );
+        }
+
         let forbids_new_keys = forbids_new_keys(keys, of_doris, options)?;
         let is_partial = keys.take_switch("partial_update")?;
         let hidden_columns = keys.take_text("hidden_columns").unwrap_or_default();

@@ -1,7 +1,9 @@
 //! Copies tables, or the newer part of a query, from another server.
 
 mod inheritance;
-mod since;
+mod names;
+mod restoring;
+pub(super) mod since;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,7 +11,7 @@ use std::fmt;
 use super::order::in_order;
 use super::reports::Reports;
 use super::sequence::{self, Work};
-use super::{Context, Original, Part};
+use super::{Context, Original, Part, triggers};
 use crate::model::error::{Error, Result};
 use crate::model::options::{Clear, OnDuplicate, Options};
 use crate::model::progress::Event;
@@ -95,13 +97,18 @@ pub(crate) fn copy_tables(
     let mut warnings = Vec::new();
     let originals = originals(&*source, &tables.names, &mut warnings)?;
 
+    let targets = targets(&originals, &tables.names, &*source, context.server)?;
+
+    let effects = triggers::among(context.server, &targets)?;
+    if tables.since.is_some() {
+        since::check_triggers(options, &effects, &*source, &originals)?;
+    }
+
     let mut parts = Vec::new();
     let mut new_tables = Vec::new();
     for turn in in_order(&originals, &[]) {
         let original = &originals[turn.table];
-        let name = context
-            .server
-            .qualify(&TableName::bare(&original.name.table))?;
+        let name = targets[turn.table].clone();
         let existing = existing(context.server, &name)?;
         if existing.is_none() && options.create {
             inheritance::check_printable(original, options)?;
@@ -122,8 +129,11 @@ pub(crate) fn copy_tables(
         parts.push(copy.fetch(name)?);
     }
 
+    let parents = restoring::plan(context.options, &parts, &effects)?;
+
     // A table stays when its load fails, and no later run would tell what it lacks.
-    let loaded = sequence::run(context, parts, Work::Copy, reports);
+    let loaded = sequence::run(context, parts, Work::Copy, reports)
+        .and_then(|()| restoring::run(context, &parents, reports));
     let warned = warn_of_losses(context, &new_tables, reports);
     if let Some(&first) = reports.done.first() {
         reports.all[first].warn_of_all(warnings);
@@ -221,16 +231,10 @@ fn originals(
     let mut seen: Vec<TableName> = Vec::new();
     let mut unique = Vec::new();
     for (described, name) in listed {
-        if let Some(other) = seen.iter().find(|other| other.table == name.table) {
-            if *other != name {
-                return Err(Error::usage(format!(
-                    "{other} and {name} would go to one table"
-                )));
-            }
-            continue;
+        if !seen.contains(&name) {
+            seen.push(name);
+            unique.push(described);
         }
-        seen.push(name);
-        unique.push(described);
     }
 
     if unique.is_empty() {
@@ -239,6 +243,35 @@ fn originals(
         )));
     }
     unique.into_iter().map(Described::readable).collect()
+}
+
+/// For each original, the table that it goes to.
+fn targets(
+    originals: &[Table],
+    given_names: &[String],
+    source: &dyn Server,
+    target: &dyn Server,
+) -> Result<Vec<TableName>> {
+    let mut spelt_out = Vec::new();
+    for given in given_names {
+        let name: TableName = given.as_str().into();
+        if name.database.is_some() {
+            spelt_out.push(source.qualify(&name)?);
+        }
+    }
+
+    let mut targets = Vec::new();
+    for Table { name, .. } in originals {
+        let own = names::on_target(name, spelt_out.contains(name), source, target)?;
+        if let Some(other) = targets.iter().position(|other| *other == own) {
+            return Err(Error::usage(format!(
+                "{} and {name} would go to one table",
+                originals[other].name
+            )));
+        }
+        targets.push(own);
+    }
+    Ok(targets)
 }
 
 /// The tables that `*` stands for, each with its name.

@@ -6,13 +6,16 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::command::{Context, Part};
+use crate::check::InputSet;
+use crate::command::{Context, Part, triggers};
 use crate::intent::Atomicity;
 use crate::model::error::{Error, Result, suggestion};
 use crate::model::features::Features;
-use crate::model::options::Rerun;
-use crate::model::schema::{Column, Table, Type, fold};
+use crate::model::options::{OnDuplicate, Options, Rerun};
+use crate::model::schema::{Column, Table, TableName, Type, fold};
 use crate::receipts::history::{History, Load};
+use crate::server::Server;
+use crate::server::catalog::Effect;
 use crate::server::extract::Floor;
 use crate::server::reader::{self, Select};
 use crate::value::date::{self, Moment};
@@ -52,6 +55,65 @@ pub(super) fn only_missing<'a>(mut part: Part<'a>, column: &str) -> Result<Part<
     let inputs = part.inputs.into_owned().into_iter();
     part.inputs = Cow::Owned(inputs.map(|rows| rows.with_prefix(SINCE_PREFIX)).collect());
     Ok(part)
+}
+
+/// Fails if the table's values in the column of `--since` would not be the source's.
+pub(in crate::command) fn check_filled(part: &Part<'_>, inputs: &InputSet<'_>) -> Result<()> {
+    let Some(name) = &part.intent.since else {
+        return Ok(());
+    };
+    let mapper = &inputs.encoder.mapper;
+    let column = column_of(inputs.table(), name)?;
+
+    let is_filled = if column.generated {
+        // A column that both servers generate is taken to have the same values.
+        let original = part.original.as_ref();
+        original.is_some_and(|it| column_of(&it.table, name).is_ok_and(|own| own.generated))
+    } else {
+        let is_listed = column.invisible || mapper.positions.contains(name);
+        is_listed && mapper.new_name_of(name).is_none()
+    };
+
+    if !is_filled {
+        return Err(Error::usage(format!(
+            "the source's `{name}` does not fill that column of {}, so --since could not tell from the table where to go on",
+            part.name
+        )));
+    }
+    Ok(())
+}
+
+/// A trigger may stamp a row of another table that this copy does not read, and the next copy would
+/// then start too late. That is harmless only if the source has stamped the row too, so that it is
+/// read and overwritten. `effects` are those between the target's tables.
+pub(super) fn check_triggers(
+    options: &Options,
+    effects: &[Effect],
+    source: &dyn Server,
+    originals: &[Table],
+) -> Result<()> {
+    let updates: Vec<&Effect> = effects.iter().filter(|it| !it.adds_rows).collect();
+    if updates.is_empty() {
+        return Ok(());
+    }
+
+    let names: Vec<TableName> = originals.iter().map(|it| it.name.clone()).collect();
+    let at_source = triggers::among(source, &names)?;
+    for Effect { table, target, .. } in updates {
+        let is_twin =
+            |it: &Effect| it.table.table == table.table && it.target.table == target.table;
+        let way_out = if !at_source.iter().any(is_twin) {
+            "the source shows no such trigger, so drop it from the copy's table"
+        } else if options.on_duplicate != OnDuplicate::Update {
+            "pass --on-duplicate update"
+        } else {
+            continue;
+        };
+        return Err(Error::usage(format!(
+            "a trigger of {table} changes rows of {target}, so --since could miss rows on the next run; {way_out}, or use --sync"
+        )));
+    }
+    Ok(())
 }
 
 fn position_of(table: &Table, name: &str) -> Result<usize> {

@@ -199,6 +199,7 @@ impl ClickHouse {
                 is_on_insert: true,
                 target: target_of_view(&view, row.at(3), row.at(4)),
                 adds_rows: true,
+                updates_parent: false,
                 may_fail: false,
             });
         }

@@ -200,6 +200,20 @@ pub(crate) struct Inspection {
     pub(crate) upsert_warning: Option<String>,
 }
 
+impl Inspection {
+    pub(crate) fn new(table: &TableName, look: Look, has_update_trigger: bool) -> Self {
+        let upsert_warning = has_update_trigger.then(|| {
+            format!(
+                "a BEFORE UPDATE trigger of {table} may change the rows that are overwritten; --verify would tell"
+            )
+        });
+        Self {
+            look,
+            upsert_warning,
+        }
+    }
+}
+
 /// Of this table's rows in the ledger, only those with this stamp still count.
 pub(crate) struct Void<'a> {
     pub(crate) table: &'a TableName,

@@ -7,6 +7,7 @@ mod evaluation;
 mod examination;
 mod foreign_keys;
 mod ledger;
+mod leftovers;
 mod load_data;
 mod lock;
 mod numbering;
@@ -26,6 +27,7 @@ mod values;
 use std::path::Path;
 use std::sync::Arc;
 
+use self::leftovers::Leftovers;
 use self::load_data::LoadData;
 pub(super) use self::reply::FLAVOR;
 use self::reply::Reply;
@@ -55,12 +57,15 @@ use crate::receipts::evidence::Look;
 pub(super) struct MySql {
     pool: Pool,
     features: Features,
+    /// It outlasts a lock, since a command takes a new one after its trials.
+    leftovers: Leftovers,
 }
 
 impl MySql {
     pub(super) fn new(pool: Pool) -> Self {
         Self {
             features: setup::features(&pool),
+            leftovers: Leftovers::default(),
             pool,
         }
     }

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use super::changing::{self, Updater};
 use super::foreign_keys::{self, Checks};
+use super::leftovers;
 use super::lock::{TableLock, await_commit};
 use super::reading::{self, Link};
 use super::removal::Remover;
@@ -34,6 +35,8 @@ pub(crate) struct Hold {
     lock: Option<TableLock>,
     /// By table: whether a trigger may change its rows. One answer serves for the whole command.
     rewritten: Mutex<HashMap<String, bool>>,
+    /// The same for the rows that are updated.
+    rewritten_updates: Mutex<HashMap<String, bool>>,
     references: KnownReferences,
     updater: Mutex<Updater>,
 }
@@ -109,6 +112,7 @@ impl LedgerServer for MySql {
         Ok(Hold {
             lock: TableLock::take(&self.pool, tables)?,
             rewritten: Mutex::default(),
+            rewritten_updates: Mutex::default(),
             references: KnownReferences::default(),
             updater: Mutex::default(),
         })
@@ -145,7 +149,12 @@ impl LedgerServer for MySql {
     }
 
     fn begin(&self, _: &Hold, work: Work<'_>) -> Result<Started<Open>, Setback> {
-        let open = match work {
+        // A load may be the trial that finds the line at fault, so only its commit is refused.
+        if !matches!(work, Work::Load { .. }) {
+            self.leftovers.check_none()?;
+        }
+
+        let mut open = match work {
             Work::Batch(to) => Open {
                 transaction: Transaction::begin(&self.pool, Checks::for_rows(to))
                     .map_err(setback)?,
@@ -180,6 +189,11 @@ impl LedgerServer for MySql {
                 }
             }
         };
+
+        // After a reset's trial, the tables that triggers fill are emptied anyway.
+        if !matches!(open.purpose, Purpose::Reset(_)) {
+            open.transaction.leftovers = self.leftovers.clone();
+        }
         Ok(Started {
             transaction: open,
             warning: None,
@@ -198,10 +212,11 @@ impl LedgerServer for MySql {
 
         let is_rewritten = || self.is_rewritten(via.lock, &table.name);
         let look = reading::look(self.link(via.transaction), table, is_rewritten)?;
-        Ok(Some(Inspection {
-            look,
-            upsert_warning: None,
-        }))
+
+        let has_update_trigger = *lock(&via.lock.rewritten_updates)
+            .entry(table.name.to_string())
+            .or_insert_with(|| triggers::rewrites_updates(&self.pool, &table.name));
+        Ok(Some(Inspection::new(&table.name, look, has_update_trigger)))
     }
 
     fn read_within(
@@ -215,6 +230,8 @@ impl LedgerServer for MySql {
     }
 
     fn record(&self, via: Via<'_, Self>, table: &TableName, rows: &[Row]) -> Result<()> {
+        self.leftovers.check_none()?;
+
         let mut link = self.link(via.transaction);
         for sql in ledger::inserts("INSERT IGNORE INTO", table, rows) {
             link.run(|session| session.execute(&sql))
@@ -319,12 +336,27 @@ impl LedgerServer for MySql {
 
     /// A savepoint takes the place of any earlier one of its name, so none needs to be given up.
     fn control(&self, open: &mut Open, step: Control) -> Result<(), Setback> {
-        let sql = match step {
-            Control::Mark => "SAVEPOINT rowferry_attempt",
-            Control::Undo => "ROLLBACK TO SAVEPOINT rowferry_attempt",
-            Control::Keep | Control::CheckAtOnce => return Ok(()),
-        };
-        open.transaction.session.execute(sql).map_err(setback)?;
+        let session = &mut open.transaction.session;
+        match step {
+            Control::Mark => {
+                _ = session
+                    .execute("SAVEPOINT rowferry_attempt")
+                    .map_err(setback)?
+            }
+            Control::Undo => {
+                let undo = "ROLLBACK TO SAVEPOINT rowferry_attempt";
+                let has_warned = leftovers::roll_back(session, undo).map_err(setback)?;
+
+                // Any other transaction with savepoints is a trial, whose own rollback tells.
+                if has_warned
+                    && let Purpose::Changes { tables, .. } = &open.purpose
+                    && leftovers::are_possible(&self.pool, &tables[0])?
+                {
+                    open.transaction.leftovers.note();
+                }
+            }
+            Control::Keep | Control::CheckAtOnce => {}
+        }
         Ok(())
     }
 
@@ -343,6 +375,8 @@ impl LedgerServer for MySql {
     }
 
     fn commit(&self, hold: &Hold, open: Open) -> Result<(), Setback> {
+        self.leftovers.check_none()?;
+
         let Open {
             mut transaction,
             purpose,

@@ -1,6 +1,7 @@
 //! A transaction of MySQL or MariaDB, from its BEGIN to its fence and its COMMIT.
 
 use super::foreign_keys::Checks;
+use super::leftovers::{self, Leftovers};
 use super::lock::TableLock;
 use super::reply::setback;
 use crate::model::schema::TableName;
@@ -11,6 +12,8 @@ use crate::server::wire::{Pool, Pooled};
 /// It rolls back when it is dropped, unless it was committed.
 pub(super) struct Transaction {
     pub(super) session: Pooled,
+    /// Where it notes that its rollback was incomplete.
+    pub(super) leftovers: Leftovers,
     is_open: bool,
     /// Its connection has taken commit locks, which outlast a transaction.
     holds_locks: bool,
@@ -21,6 +24,7 @@ impl Transaction {
     pub(super) fn begin(pool: &Pool, checks: Checks) -> Result<Self, ServerError> {
         let mut transaction = Self {
             session: pool.session()?,
+            leftovers: Leftovers::default(),
             is_open: true,
             holds_locks: false,
         };
@@ -72,8 +76,12 @@ impl Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        if self.is_open && self.session.execute("ROLLBACK").is_err() {
-            self.session.discard();
+        if self.is_open {
+            match leftovers::roll_back(&mut self.session, "ROLLBACK") {
+                Ok(is_incomplete) if is_incomplete => self.leftovers.note(),
+                Ok(_) => {}
+                Err(_) => self.session.discard(),
+            }
         }
         if self.holds_locks && self.session.execute("DO RELEASE_ALL_LOCKS()").is_err() {
             self.session.discard();

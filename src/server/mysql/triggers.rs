@@ -18,6 +18,15 @@ pub(super) fn rewrites_rows(pool: &Pool, table: &TableName) -> bool {
     )
 }
 
+/// Whether a trigger may store other values than an UPDATE gives.
+pub(super) fn rewrites_updates(pool: &Pool, table: &TableName) -> bool {
+    has_trigger(
+        pool,
+        table,
+        "EVENT_MANIPULATION = 'UPDATE' AND ACTION_TIMING = 'BEFORE'",
+    )
+}
+
 pub(super) fn has_insert_trigger(pool: &Pool, table: &TableName) -> bool {
     has_trigger(pool, table, "EVENT_MANIPULATION = 'INSERT'")
 }
@@ -179,6 +188,7 @@ fn effects_of<'a>(trigger: &Trigger<'a>, callees: &[Callee<'a>]) -> Vec<Effect> 
         is_on_insert: trigger.event == "INSERT",
         target: trigger.table.clone(),
         adds_rows: false,
+        updates_parent: false,
         may_fail: code.iter().any(|token| token.is("signal")),
     };
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::pool::{Pool, query};
+use super::pool::{Pool, is_true, query};
 use super::quote;
 use crate::model::error::{Error, Result};
 use crate::model::schema::TableName;
@@ -12,6 +12,8 @@ use crate::server::error::{Kind, ServerError};
 pub(super) const RELATIONS: &str = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace";
 /// The state of a table's second primary key, among other wrong definitions.
 const INVALID_DEFINITION: &str = "42P16";
+/// From this version, a table can have row-level security.
+const ROW_SECURITY_VERSION: u32 = 90_500;
 
 /// An expression for the table's id in the catalog.
 pub(super) fn oid(table: &TableName) -> String {
@@ -129,6 +131,21 @@ pub(super) fn holds_rows(pool: &Pool, name: &TableName) -> Result<Option<bool>> 
         Err(error) if error.is_denied() => Ok(None),
         Err(error) => Err(error.during(&format!("look for rows in {name}"))),
     }
+}
+
+/// Fails if a policy may hide rows of the table from the account.
+pub(super) fn check_shows_all_rows(pool: &Pool, table: &TableName) -> Result<()> {
+    if pool.version_number < ROW_SECURITY_VERSION {
+        return Ok(());
+    }
+
+    let sql = format!("SELECT row_security_active({})", oid(table));
+    if is_true(&pool.ask(&sql, &format!("look for a row policy on {table}"))?) {
+        return Err(Error::usage(format!(
+            "row-level security may hide rows of {table} from this account; use another account, or copy the rows that it sees with --query"
+        )));
+    }
+    Ok(())
 }
 
 /// Runs a schema's statements, each with its line. The session is not given back, since they may

@@ -1,7 +1,8 @@
 //! The tables whose rows depend on those of others: by a foreign key, or by inheritance.
 
 use super::catalog::{RELATIONS, family, holds_rows};
-use super::pool::Pool;
+use super::pool::{Pool, is_true};
+use super::quote;
 use crate::model::error::Result;
 use crate::model::schema::TableName;
 
@@ -37,6 +38,27 @@ pub(super) fn children(pool: &Pool, tables: &[TableName]) -> Result<Vec<Child>> 
         });
     }
     Ok(children)
+}
+
+/// Whether foreign keys that cannot be deferred lead from the child to this ancestor.
+pub(super) fn must_follow(pool: &Pool, child: &TableName, ancestor: &TableName) -> Result<bool> {
+    // A cast to regclass would fail in a schema that the account may not use.
+    let id_of = |table: &TableName| {
+        format!(
+            "(SELECT c.oid FROM {RELATIONS} WHERE n.nspname = {} AND c.relname = {})",
+            quote::string(table.database()),
+            quote::string(&table.table)
+        )
+    };
+
+    let sql = format!(
+        "WITH RECURSIVE a(t) AS (SELECT {} UNION SELECT confrelid FROM pg_constraint, a \
+         WHERE conrelid = t AND contype = 'f' AND NOT condeferrable) SELECT EXISTS (SELECT 1 FROM a WHERE t = {})",
+        id_of(child),
+        id_of(ancestor)
+    );
+    let action = format!("read the foreign keys of {child}");
+    Ok(is_true(&pool.ask(&sql, &action)?))
 }
 
 /// A table with rows that inherits from one of these, and is neither one of them nor a partition.

@@ -195,6 +195,9 @@ impl Server for Postgres {
                 "{table} also shows the rows of {heir}, which inherits from it; copy it by --query, with or without ONLY"
             )));
         }
+        if let Origin::Table(table) = extract.from {
+            catalog::check_shows_all_rows(&self.pool, table)?;
+        }
         Ok(extract.statement(&quote::WORDS))
     }
 

@@ -202,16 +202,12 @@ impl LedgerServer for Postgres {
             return Ok(None);
         }
 
-        let upsert_warning = traits.has_update_trigger.then(|| {
-            format!(
-                "a BEFORE UPDATE trigger of {} may change the rows that are overwritten; --verify would tell",
-                table.name
-            )
-        });
-        Ok(Some(Inspection {
-            look: reading::look(&mut link, table, &traits)?,
-            upsert_warning,
-        }))
+        let look = reading::look(&mut link, table, &traits)?;
+        Ok(Some(Inspection::new(
+            &table.name,
+            look,
+            traits.has_update_trigger,
+        )))
     }
 
     fn read_within(

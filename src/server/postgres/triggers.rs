@@ -1,6 +1,7 @@
 //! Which triggers a table has, and the tables that they change.
 
 use super::catalog::{self, RELATIONS, family};
+use super::dependents;
 use super::pool::Pool;
 use crate::model::error::Result;
 use crate::model::schema::TableName;
@@ -163,7 +164,12 @@ fn effects_of(
                     .iter()
                     .filter(|it| it.table == target.name && it.is_run_by(statement));
                 unread.extend(set_off.map(|next| &next.body));
+
+                let updates_parent = !adds_rows
+                    && target.name != trigger.table
+                    && dependents::must_follow(pool, &trigger.table, &target.name)?;
                 effects.push(Effect {
+                    updates_parent,
                     table: trigger.table.clone(),
                     is_on_insert: true,
                     target: target.name,
