@@ -12,7 +12,7 @@ use crate::server::wire::{Pool, Session, quote};
 const INCOMPLETE_ROLLBACK: &str = "1196";
 
 /// Whether a rollback has been incomplete, and nobody was told yet. Its clones share the answer.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Leftovers(Arc<AtomicBool>);
 
 impl Leftovers {
