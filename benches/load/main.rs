@@ -1,6 +1,8 @@
-//! Measures rowferry and its peers: `cargo bench --bench load [-- speed|postgres|seed|frontend|memory]`.
+//! Measures rowferry and its peers: `cargo bench --bench load [-- speed|postgres|seed|frontend|memory|changes]`.
 
+mod changes;
 mod measure;
+mod merges;
 mod orders;
 // The benchmark borrows the tests' servers, and needs few of their helpers.
 #[allow(dead_code, unused_imports)]
@@ -24,12 +26,13 @@ fn main() {
         .skip(1)
         .filter(|word| word != "--bench")
         .collect();
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("speed", speed),
         ("postgres", postgres),
         ("seed", seed),
         ("frontend", frontend),
         ("memory", memory),
+        ("changes", changes::changes),
     ];
     for (name, part) in parts {
         if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {

@@ -16,7 +16,7 @@ pub(crate) const COLUMNS: &str = "id BIGINT NOT NULL, customer_id INT NOT NULL, 
 
 pub(crate) const GROK: &str = r"(?<id>\d+) (?<customer_id>\d+) (?<amount>\S+) (?<weight>\S+) (?<order_date>\S+) (?<created_at>\S+ \S+) (?<paid>\d) (?<status>\w+) (?<note>.*)";
 
-const NAMES: [&str; 10] = [
+pub(crate) const NAMES: [&str; 10] = [
     "id",
     "customer_id",
     "amount",
@@ -30,13 +30,13 @@ const NAMES: [&str; 10] = [
 ];
 
 /// An empty cell is NULL.
-type Order = [String; 10];
+pub(crate) type Order = [String; 10];
 
 fn is_number(column: usize) -> bool {
     matches!(column, 0..=3 | 6)
 }
 
-fn orders(count: u64) -> impl Iterator<Item = Order> {
+pub(crate) fn orders(count: u64) -> impl Iterator<Item = Order> {
     let states = ["open", "paid", "picked", "shipped", "closed", "lost"];
     let awkward = [
         "D'Arcy",
