@@ -238,18 +238,20 @@ impl<'a> Collector<'a> {
         }
 
         let table = self.inputs.table();
-        let mut asks = Vec::new();
-        for (_, change) in &waiting {
-            for (&column, &place) in self.key.iter().zip(&self.key_places) {
-                let column = &table.columns[column];
-                if column.looseness.form().is_some() {
-                    asks.push(Ask::KeyForm(column, change.cells.get(place).text));
-                }
+        let mut columns_of_forms = Vec::new();
+        for (&column, &place) in self.key.iter().zip(&self.key_places) {
+            let column = &table.columns[column];
+            if column.looseness.form().is_some() {
+                let texts = waiting
+                    .iter()
+                    .map(|(_, change)| change.cells.get(place).text);
+                let asks: Vec<Ask<'_>> = texts.map(|text| Ask::KeyForm(column, text)).collect();
+                columns_of_forms.push(self.evaluator.answer(&asks)?.into_iter());
             }
         }
 
-        let mut forms = self.evaluator.answer(&asks)?.into_iter();
         for (spot, change) in &waiting {
+            let mut forms = columns_of_forms.iter_mut().filter_map(Iterator::next);
             self.push(*spot, change, &mut forms)?;
         }
         Ok(())

@@ -2,9 +2,12 @@
 
 use super::reply::Reply;
 use crate::model::error::Result;
-use crate::model::schema::{KeyForm, Looseness};
-use crate::server::evaluation::{Answers, Ask};
+use crate::model::schema::{Column, KeyForm, Looseness};
+use crate::server::evaluation::{Answers, Ask, MOST_ASKS};
 use crate::server::wire::{Pool, insert, quote};
+
+/// Fewer key forms do not repay a table of numbers.
+const SHARED_ASKS: usize = 50;
 
 /// How a text column of this collation compares its values.
 pub(super) fn looseness(collation: &str) -> Looseness {
@@ -37,7 +40,42 @@ pub(super) fn looseness(collation: &str) -> Looseness {
     })
 }
 
-pub(super) fn evaluate(pool: &Pool, asks: &[Ask<'_>]) -> Result<Answers> {
+/// The column and the texts, if nothing is asked but the key forms of one column.
+fn of_one_column<'a>(asks: &[Ask<'a>]) -> Option<(&'a Column, Vec<&'a str>)> {
+    let Ask::KeyForm(column, _) = *asks.first()? else {
+        return None;
+    };
+
+    let mut texts = Vec::new();
+    for ask in asks {
+        match *ask {
+            Ask::KeyForm(own, text) if own.name == column.name => texts.push(text),
+            _ => return None,
+        }
+    }
+    Some((column, texts))
+}
+
+/// The SELECT for a row of each text's number, from 1, and its key form. Preparing a form costs the
+/// server many times as much as working it out, so all texts share one.
+fn select_rows(column: &Column, texts: &[&str]) -> String {
+    const _: () = assert!(MOST_ASKS <= 1000, "the numbers have three digits");
+
+    let digits: Vec<String> = (0..10).map(|digit| format!("SELECT {digit} d")).collect();
+    let digits = digits.join(" UNION ALL ");
+    let number = "100*a.d+10*b.d+c.d+1";
+
+    let literals: Vec<String> = texts.iter().map(|text| quote::string(text)).collect();
+    let text = format!("ELT({number},{})", literals.join(","));
+    format!(
+        "SELECT {number} n,{} f FROM ({digits}) a,({digits}) b,({digits}) c WHERE {number}<={}",
+        column.looseness.form_of(&text),
+        texts.len()
+    )
+}
+
+/// The SELECT for one row with all the answers.
+fn select_cells(asks: &[Ask<'_>]) -> String {
     // Without a name of its own, each would be named by its whole text.
     let mut items = Vec::new();
     for ask in asks {
@@ -48,7 +86,15 @@ pub(super) fn evaluate(pool: &Pool, asks: &[Ask<'_>]) -> Result<Answers> {
         }
         items.push(format!("({sql}) a"));
     }
-    let select = format!("SELECT {}", items.join(","));
+    format!("SELECT {}", items.join(","))
+}
+
+pub(super) fn evaluate(pool: &Pool, asks: &[Ask<'_>]) -> Result<Answers> {
+    let keys = of_one_column(asks).filter(|_| asks.len() >= SHARED_ASKS);
+    let select = match &keys {
+        Some((column, texts)) => select_rows(column, texts),
+        None => select_cells(asks),
+    };
 
     // A SELECT only warns of what would stop an INSERT.
     let answered = pool.retrying(|session| {
@@ -64,8 +110,16 @@ pub(super) fn evaluate(pool: &Pool, asks: &[Ask<'_>]) -> Result<Answers> {
         Err(error) => return Err(error.during("work out the keys and the computed columns")),
     };
 
+    let texts: Vec<Option<String>> = if keys.is_some() {
+        // An ORDER BY would pass the forms through a temporary table, which might cut them.
+        let mut numbered: Vec<_> = rows.iter().collect();
+        numbered.sort_by_cached_key(|row| row.at(0).parse::<usize>().ok());
+        numbered.iter().map(|row| row.cells()[1].clone()).collect()
+    } else {
+        rows.iter().flat_map(|row| row.cells().to_vec()).collect()
+    };
+
     // Bytes that are no text have been changed on their way here.
-    let texts: Vec<Option<String>> = rows.iter().flat_map(|row| row.cells().to_vec()).collect();
     if texts
         .iter()
         .flatten()
