@@ -73,10 +73,35 @@ pub(crate) struct Origin {
     pub(crate) counts: Counts,
 }
 
+/// The cells of an update that the stored row has already, by their places. Only the first 64 of a
+/// row can be marked.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Unchanged(u64);
+
+impl Unchanged {
+    fn bit(place: usize) -> u64 {
+        if place < u64::BITS as usize {
+            1 << place
+        } else {
+            0
+        }
+    }
+
+    pub(super) fn mark(&mut self, place: usize) {
+        self.0 |= Self::bit(place);
+    }
+
+    fn has(self, place: usize) -> bool {
+        self.0 & Self::bit(place) != 0
+    }
+}
+
 pub(crate) struct Statement {
     pub(crate) rows: Rows,
     /// One for each row.
     pub(crate) origins: Vec<Origin>,
+    /// The cells that none of its rows changes.
+    unchanged: Unchanged,
 }
 
 impl Statement {
@@ -86,6 +111,28 @@ impl Statement {
             counts += origin.counts;
         }
         counts
+    }
+
+    /// Leaves out the columns that no row changes, which the server would have to read for nothing.
+    fn narrowed(mut self) -> Self {
+        if self.unchanged.0 == 0 {
+            return self;
+        }
+
+        let wide = &self.rows;
+        let width = wide.columns.len();
+        let places: Vec<usize> = (0..width).filter(|it| !self.unchanged.has(*it)).collect();
+
+        let mut cells = Cells::default();
+        for row in 0..wide.len() {
+            for place in &places {
+                cells.push(wide.cells.get(row * width + place));
+            }
+        }
+
+        self.rows.columns = places.iter().map(|place| wide.columns[*place]).collect();
+        self.rows.cells = cells;
+        self
     }
 }
 
@@ -159,6 +206,7 @@ impl<'a> ListBuilder<'a> {
         &mut self,
         kind: &Kind,
         cells: &Cells,
+        unchanged: Unchanged,
         origin: Origin,
         first: Spot,
     ) -> Result<()> {
@@ -191,6 +239,7 @@ impl<'a> ListBuilder<'a> {
             counts.updated,
             counts.deleted,
             counts.records,
+            unchanged.0,
         ];
         self.sorter.push(&sort_key, |out| {
             Numbers::write(&numbers, out);
@@ -291,6 +340,7 @@ impl ChangeList<'_> {
 
             if is_wanted(group) {
                 let origin = read_origin(&mut numbers);
+                let unchanged = numbers.take();
                 cells.unpack(self.groups[group].columns.len(), numbers.0);
 
                 let is_full = |(own, statement): &mut (usize, Statement)| {
@@ -299,20 +349,21 @@ impl ChangeList<'_> {
                 };
                 if let Some((_, full)) = open.take_if(is_full) {
                     self.inputs.hooks.proceed()?;
-                    sink(full)?;
+                    sink(full.narrowed())?;
                 }
 
                 let (_, statement) =
                     open.get_or_insert_with(|| (group, self.empty_statement(group)));
                 statement.rows.cells.append(&cells);
                 statement.origins.push(origin);
+                statement.unchanged.0 &= unchanged;
                 rows -= 1;
             }
             cursor.advance()?;
         }
 
         match open {
-            Some((_, last)) => sink(last),
+            Some((_, last)) => sink(last.narrowed()),
             None => Ok(()),
         }
     }
@@ -326,6 +377,7 @@ impl ChangeList<'_> {
                 cells: Cells::default(),
             },
             origins: Vec::new(),
+            unchanged: Unchanged(u64::MAX),
         }
     }
 

@@ -2,12 +2,13 @@
 
 use super::fold::{State, StoredRow, filling};
 use super::key;
-use super::list::{Counts, Kind, ListBuilder, Origin, Stage};
+use super::list::{Counts, Kind, ListBuilder, Origin, Stage, Unchanged};
 use super::plan::{Findings, Planner};
 use crate::encode::identity::{Likeness, likeness};
 use crate::encode::{Cell, CellKind, Cells};
 use crate::model::error::{Error, Result};
 use crate::model::progress::Event;
+use crate::model::schema::{Column, Table, Type};
 
 /// Each set of columns that updates give needs statements of its own. Past so many groups, an update
 /// also sets the columns that other records give, to the values that they have.
@@ -22,11 +23,21 @@ pub(super) struct Outcomes<'p, 'a> {
     pub(super) findings: Findings,
     /// The columns of a new row.
     inserted: Vec<usize>,
+    /// The columns that an update sets even where they stay as they are.
+    always_set: Vec<bool>,
     /// The row at hand, and its group.
     cells: Cells,
+    unchanged: Unchanged,
     kind: Kind,
     /// The columns in which the row at hand differs, or may.
     differing: Vec<usize>,
+}
+
+/// Whether the server may change this column by itself, unless an update sets it. It may put the
+/// present time into it, or follow a change of the row that it references.
+fn may_drift(table: &Table, column: &Column) -> bool {
+    let mut keys = table.foreign_keys.iter();
+    matches!(column.ty, Type::DateTime { .. }) || keys.any(|key| key.columns.contains(&column.name))
 }
 
 impl<'p, 'a> Outcomes<'p, 'a> {
@@ -48,7 +59,12 @@ impl<'p, 'a> Outcomes<'p, 'a> {
                 ..Findings::default()
             },
             inserted: (0..columns.len()).filter(is_inserted).collect(),
+            always_set: columns
+                .iter()
+                .map(|column| lists_all || may_drift(planner.table(), column))
+                .collect(),
             cells: Cells::default(),
+            unchanged: Unchanged::default(),
             kind: Kind {
                 stage: Stage::Insert,
                 columns: Vec::new(),
@@ -129,6 +145,7 @@ impl<'p, 'a> Outcomes<'p, 'a> {
 
     fn start_row(&mut self, stage: Stage) {
         self.cells.clear();
+        self.unchanged = Unchanged::default();
         self.kind.stage = stage;
         self.kind.columns.clear();
         self.kind.has_null_key = false;
@@ -164,7 +181,8 @@ impl<'p, 'a> Outcomes<'p, 'a> {
 
     fn end_row(&mut self, origin: Origin, end: &State) -> Result<()> {
         let first = end.spots.first().copied().unwrap_or_default();
-        self.list.add(&self.kind, &self.cells, origin, first)
+        self.list
+            .add(&self.kind, &self.cells, self.unchanged, origin, first)
     }
 
     fn insert(&mut self, end: &State, origin: Origin) -> Result<()> {
@@ -292,9 +310,14 @@ impl<'p, 'a> Outcomes<'p, 'a> {
             if is_widened && is_wanted && planner.reads_exactly(column) {
                 cell = cell.or(stored.cells.get(index));
             }
-            if cell.kind != CellKind::Absent {
-                self.push(index, cell);
+            if cell.kind == CellKind::Absent {
+                continue;
             }
+
+            if !self.always_set[index] && !self.differing.contains(&index) {
+                self.unchanged.mark(self.cells.len());
+            }
+            self.push(index, cell);
         }
         Ok(())
     }

@@ -44,8 +44,14 @@ pub(super) struct Walk<'p, 'a> {
     scratch: State,
 }
 
-/// Makes `wide` a row with a cell for each of the table's columns. `columns` are in ascending order.
-fn widen(narrow: &Cells, columns: &[usize], width: usize, wide: &mut Cells) {
+/// Makes `wide` a row with a cell for each of the table's columns. `columns` are those of the packed
+/// cells, in ascending order, and `narrow` is a buffer.
+fn widen(packed: &[u8], columns: &[usize], width: usize, narrow: &mut Cells, wide: &mut Cells) {
+    if columns.iter().copied().eq(0..width) {
+        return wide.unpack(width, packed);
+    }
+
+    narrow.unpack(columns.len(), packed);
     wide.clear();
 
     let mut cells = columns.iter().zip(narrow.iter()).peekable();
@@ -135,12 +141,11 @@ impl<'p, 'a> Walk<'p, 'a> {
             return;
         }
 
-        self.narrow
-            .unpack(planner.read_columns.len(), &self.packed_row);
         widen(
-            &self.narrow,
+            &self.packed_row,
             &planner.read_columns,
             planner.stored_width,
+            &mut self.narrow,
             &mut stored.cells,
         );
         for _ in planner.stored_width..columns.len() {
@@ -271,11 +276,11 @@ impl<'p, 'a> Walk<'p, 'a> {
         }
 
         let columns = &planner.records.columns[spot.input];
-        self.narrow.unpack(columns.len(), record.cells);
         widen(
-            &self.narrow,
+            record.cells,
             columns,
             planner.table().columns.len(),
+            &mut self.narrow,
             &mut self.wide,
         );
 

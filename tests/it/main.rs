@@ -28,6 +28,7 @@ mod guessing;
 mod histories;
 mod imports;
 mod lost_locks;
+mod many_changes;
 mod mapping;
 mod orphans;
 #[cfg(feature = "archives")]
