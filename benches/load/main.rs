@@ -43,8 +43,7 @@ fn main() {
 
 fn empty_table(db: &Db) {
     db.sql("DROP TABLE IF EXISTS orders, rowferry_labels");
-    let columns = orders::COLUMNS.replace("DOUBLE", "DOUBLE PRECISION");
-    db.create("orders", &format!("{columns}, PRIMARY KEY (id)"));
+    db.create("orders", &format!("{}, PRIMARY KEY (id)", orders::COLUMNS));
 }
 
 /// Loads into an empty table, and makes sure that the rows arrived.

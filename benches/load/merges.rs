@@ -8,13 +8,13 @@ use crate::orders::{COLUMNS, NAMES};
 use crate::support::db::Db;
 
 pub(crate) fn fastest(db: &Db, input: Input) -> String {
-    let mut columns = COLUMNS.replace("DOUBLE", "DOUBLE PRECISION");
+    let mut columns = COLUMNS.to_owned();
     if input == Input::Feed {
         columns += ", op CHAR(1)";
     }
 
     if db.is_postgres() {
-        for_postgres(&columns.replace("DATETIME", "TIMESTAMP"), input)
+        for_postgres(&db.spell(&columns), input)
     } else {
         for_mariadb(&columns, input)
     }
