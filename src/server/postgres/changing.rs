@@ -1,6 +1,6 @@
 //! Updates and deletes by key on PostgreSQL.
 //!
-//! The rows go as one array of text for each column, which the server reads several times as fast as
+//! The rows go as one array for each column, which the server reads several times as fast as
 //! VALUES, and which needs no temporary table.
 
 use postgres::{Client, SimpleQueryMessage};
@@ -112,7 +112,7 @@ fn cast_type(column: &Column) -> &str {
     }
 }
 
-/// The rows as a table `v`, whose columns `c0`, `c1` and so on are text.
+/// The rows as a table `v`, whose columns `c0`, `c1` and so on must still be cast.
 fn source(table: &Table, rows: &Rows) -> String {
     let columns: Vec<&Column> = rows.columns.iter().map(|it| &table.columns[*it]).collect();
     let names: Vec<String> = (0..columns.len())
@@ -146,10 +146,14 @@ fn as_arrays(columns: &[&Column], rows: &Rows) -> String {
         }
     }
 
-    let literals = arrays
-        .into_iter()
-        .map(|array| quote::string(&(array + "}")) + "::text[]");
-    format!("unnest({})", literals.collect::<Vec<_>>().join(","))
+    let mut literals = Vec::new();
+    for (array, column) in arrays.into_iter().zip(columns) {
+        // The server reads a number or a date faster if it need not make a text of it first.
+        let is_typed = column.ty.is_number() || column.ty.is_date();
+        let element = if is_typed { cast_type(column) } else { "text" };
+        literals.push(format!("{}::{element}[]", quote::string(&(array + "}"))));
+    }
+    format!("unnest({})", literals.join(","))
 }
 
 fn as_values(columns: &[&Column], rows: &Rows) -> String {
