@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::AddAssign;
+use std::thread;
 
 use super::sorter::{Numbers, Sorted, Sorter};
 use crate::check::bounds::ColumnValues;
@@ -311,12 +312,32 @@ impl ChangeList<'_> {
         caps: Caps,
         sink: &mut StatementSink<'_>,
     ) -> Result<(), CommitError> {
-        self.cut(
-            self.rows_of(stage),
-            &|group| self.stages[group] == stage,
-            caps,
-            sink,
-        )
+        let rows = self.rows_of(stage);
+        let is_wanted = |group: usize| self.stages[group] == stage;
+        let (most_rows, _) = self.inputs.limits(caps);
+        if rows <= most_rows {
+            return self.cut(rows, &is_wanted, caps, sink);
+        }
+
+        // The next statement is made while the server works on this one.
+        thread::scope(|scope| {
+            let (sender, receiver) = crossbeam_channel::bounded(0);
+            let cutter = scope.spawn(move || {
+                // A send fails only after the sink has, whose error is the one that is returned.
+                let unwanted = |_| CommitError::Failed(String::new());
+                self.cut(rows, &is_wanted, caps, &mut |statement| {
+                    sender.send(statement).map_err(unwanted)
+                })
+            });
+
+            for statement in receiver {
+                self.inputs.hooks.proceed()?;
+                sink(statement)?;
+            }
+            cutter
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     /// Cuts the first `rows` rows of the wanted groups into statements.
