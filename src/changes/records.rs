@@ -1,6 +1,6 @@
 //! The inputs' changes, sorted by key. A key's records are in the order in which they apply.
 
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh32::xxh32;
 
 use super::evaluate::{Answer, Evaluator};
 use super::key;
@@ -199,7 +199,7 @@ impl<'a> Collector<'a> {
 
         if self.inputs.intent.is_history() {
             let digest = &mut self.key_digests[spot.input];
-            *digest = digest.wrapping_add(xxh3_64(&self.sort_key) as u32);
+            *digest = digest.wrapping_add(xxh32(&self.sort_key, 0));
         }
 
         // A server meets the records in the input's order, and passes over those that are older.

@@ -304,7 +304,9 @@ impl<'a> Driver<'a> {
             return Ok(());
         };
         let intent = &self.job.inputs.intent;
-        let option = if intent.rerun == Rerun::OnlyMissing {
+        let option = if intent.since.is_some() {
+            "--since"
+        } else if intent.rerun == Rerun::OnlyMissing {
             "--only-missing"
         } else if intent.verifies && access != Access::Rewritten {
             "--verify"

@@ -1,10 +1,11 @@
 //! Has MySQL or MariaDB work out results, and say which texts its collations take for equal.
 
-use super::reply::Reply;
+use super::reply::{HARMLESS_WARNINGS, Reply};
 use crate::model::error::Result;
 use crate::model::schema::{Column, KeyForm, Looseness};
+use crate::server::error::ServerError;
 use crate::server::evaluation::{Answers, Ask, MOST_ASKS};
-use crate::server::wire::{Pool, insert, quote};
+use crate::server::wire::{Pool, Session, insert, quote};
 
 /// Fewer key forms do not repay a table of numbers.
 const SHARED_ASKS: usize = 50;
@@ -89,6 +90,21 @@ fn select_cells(asks: &[Ask<'_>]) -> String {
     format!("SELECT {}", items.join(","))
 }
 
+/// MySQL also warns each time that a deprecated character set is named, as utf8mb3 is.
+fn has_warned(session: &mut Session) -> Result<bool, ServerError> {
+    let count = usize::from(session.open()?.0.warnings());
+    if count == 0 {
+        return Ok(false);
+    }
+
+    // The server lists only so many, and any of the others could be about a value.
+    let listed = session.query("SHOW WARNINGS")?;
+    let harmless = listed
+        .iter()
+        .filter(|it| HARMLESS_WARNINGS.contains(&it.get("Code")));
+    Ok(harmless.count() < count)
+}
+
 pub(super) fn evaluate(pool: &Pool, asks: &[Ask<'_>]) -> Result<Answers> {
     let keys = of_one_column(asks).filter(|_| asks.len() >= SHARED_ASKS);
     let select = match &keys {
@@ -99,8 +115,7 @@ pub(super) fn evaluate(pool: &Pool, asks: &[Ask<'_>]) -> Result<Answers> {
     // A SELECT only warns of what would stop an INSERT.
     let answered = pool.retrying(|session| {
         let answers = session.query(&select)?;
-        let has_warned = session.open()?.0.warnings() > 0;
-        Ok((!has_warned).then_some(answers))
+        Ok((!has_warned(session)?).then_some(answers))
     });
 
     let rows = match answered {

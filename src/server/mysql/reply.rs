@@ -7,7 +7,7 @@ use crate::server::wire::Flavor;
 
 pub(super) const DUPLICATE_KEY: u16 = 1062;
 pub(super) const NOT_SUPPORTED: u16 = 1235;
-/// A deprecated `VALUES()`, and a statement that is unsafe for the binary log: neither is about data.
+/// Something deprecated, and a statement that is unsafe for the binary log: neither is about data.
 pub(super) const HARMLESS_WARNINGS: [&str; 2] = ["1287", "1592"];
 
 /// No access to a database, a login, a table or a column, or the lack of a global privilege.

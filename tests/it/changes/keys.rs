@@ -69,7 +69,8 @@ fn changes_rows_by(db: &Db, ty: &KeyType, options: &str) {
 #[test]
 fn a_key_of_any_type_finds_its_row_by_value() {
     for db in real_servers() {
-        for ty in &KEY_TYPES {
+        let is_mysql = db.dialect == rowferry::Dialect::MySql;
+        for ty in KEY_TYPES.iter().filter(|ty| !is_mysql || ty.name != "UUID") {
             changes_rows_by(&db, ty, "");
         }
 
@@ -181,6 +182,8 @@ fn under_an_exact_collation_every_spelling_is_a_key_of_its_own() {
     for db in real_servers() {
         let column = if db.is_postgres() {
             "text"
+        } else if db.dialect == rowferry::Dialect::MySql {
+            "VARCHAR(9) COLLATE utf8mb4_0900_bin"
         } else {
             "VARCHAR(9) COLLATE utf8mb4_nopad_bin"
         };

@@ -1,7 +1,7 @@
 //! Changes by key to tables with something unusual about them.
 
 use super::{FEED, UPSERT, changes, counts, load_stops, stops, table};
-use crate::support::db::{Db, real_servers};
+use crate::support::db::{Db, local_real_servers, real_servers};
 
 #[test]
 fn no_name_of_a_table_or_a_column_is_in_the_way() {
@@ -93,7 +93,7 @@ fn the_server_numbers_its_next_row_after_those_of_a_sync() {
 
 #[test]
 fn a_stored_value_that_no_input_could_give_is_replaced_or_kept() {
-    for db in real_servers() {
+    for db in local_real_servers() {
         let odd = if db.is_postgres() {
             "infinity"
         } else {

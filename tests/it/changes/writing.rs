@@ -51,6 +51,10 @@ fn typed_values(db: &Db) -> Vec<(&'static str, Value, Value)> {
             ("INET6", json!("::1"), json!("2001:db8::1")),
         ]
     });
+
+    if db.dialect == rowferry::Dialect::MySql {
+        types.retain(|(name, ..)| !["UUID", "INET6"].contains(name));
+    }
     types
 }
 

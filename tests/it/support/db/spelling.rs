@@ -70,6 +70,14 @@ impl Db {
                 sql = pattern.replace_all(&sql, *words).into_owned();
             }
         }
+
+        // MySQL lacks MariaDB's tables of numbers.
+        if self.dialect == rowferry::Dialect::MySql {
+            let numbers = "(SELECT n - 1 + ${1} seq FROM JSON_TABLE(CONCAT('[0', REPEAT(',0', ${2} - ${1}), ']'), \
+                           '$$[*]' COLUMNS (n FOR ORDINALITY)) list) numbers";
+            let table = Regex::new(r"seq_(\d+)_to_(\d+)").unwrap();
+            sql = table.replace_all(&sql, numbers).into_owned();
+        }
         sql
     }
 
