@@ -61,6 +61,19 @@ impl Job<'_> {
             unreachable!("only a job by key is asked for its changes");
         };
 
+        let is_careful = intent.rerun == Rerun::Careful && intent.clearing.is_none();
+        if let Some(label) = intent.label.as_ref().filter(|_| is_careful)
+            && pasts.iter().any(|past| past.has_changed)
+        {
+            return Err(Error::Undecided {
+                found: format!(
+                    "the label {label} was used for other records of {}. Nothing was written",
+                    self.table().name
+                ),
+                ways_out: vec!["--label NEW, or no label: apply these as other data".into()],
+            });
+        }
+
         let restated = self.server.restated_columns(self.table())?;
         let mut planner = Planner::new(
             &self.inputs,

@@ -268,3 +268,18 @@ fn a_corrected_file_replaces_its_rows_with_an_order_too() {
         assert_eq!(db.lines_of("SELECT id FROM t"), ["3", "4"]);
     }
 }
+
+#[test]
+fn a_label_is_not_used_again_for_other_records() {
+    for db in real_servers() {
+        table(&db, PAIR, "");
+        let load = format!("t.csv {UPSERT} --label monday");
+        db.write("t.csv", "id,v\n1,a\n");
+        changes(&db, &load, [1, 0, 0, 0]);
+        changes(&db, &load, [0, 0, 0, 1]);
+
+        db.write("t.csv", "id,v\n1,b\n");
+        stops(&db, &load, 4).says("was used for other records");
+        changes(&db, &load.replace("monday", "tuesday"), [0, 1, 0, 0]);
+    }
+}
