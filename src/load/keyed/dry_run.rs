@@ -20,6 +20,9 @@ use crate::server::change::ChangeSet;
 use crate::server::form::{Address, Cargo};
 use crate::server::reader::TableReader;
 
+/// An update is in memory several times over: as cells, as SQL, and beside the next one.
+const UPDATE_BYTES: u64 = 3 << 20;
+
 impl Job<'_> {
     /// Whether some records are changes by key, or would be if there were any.
     pub(crate) fn is_by_key(&self) -> bool {
@@ -178,7 +181,10 @@ impl Job<'_> {
     pub(super) fn caps_of(&self, stage: Stage, forms: &Forms) -> Caps {
         let features = self.inputs.features;
         match stage {
-            Stage::Update => features.bulk_caps,
+            Stage::Update => Caps {
+                bytes: features.bulk_caps.bytes.min(UPDATE_BYTES),
+                ..features.bulk_caps
+            },
             Stage::Insert if forms.is_in_bulk() => features.bulk_caps,
             Stage::Insert | Stage::Delete | Stage::Vacate => features.caps,
         }
