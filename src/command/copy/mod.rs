@@ -265,7 +265,7 @@ fn targets(
         let own = names::on_target(name, spelt_out.contains(name), source, target)?;
         if let Some(other) = targets.iter().position(|other| *other == own) {
             return Err(Error::usage(format!(
-                "{} and {name} would go to one table",
+                "{} and {name} are one table on the target; copy one of them with --query",
                 originals[other].name
             )));
         }
