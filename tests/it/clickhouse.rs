@@ -106,7 +106,7 @@ fn what_the_server_would_change_is_refused() {
             "a\n150\n",
             "--columns 'a, n = a * 2'",
         ),
-        &["refused these rows"],
+        &["t.csv:2: the server refused this row"],
     );
 }
 
