@@ -8,7 +8,7 @@ use crate::encode::Cells;
 use crate::model::error::{Error, Result};
 use crate::model::options::MaxDeletes;
 use crate::server::reader::{self, TableReader};
-use crate::source::{is_listed_too_early, refuse_void};
+use crate::source::is_listed_too_early;
 
 /// Unless the user says otherwise, a sync may delete this many rows, or else this share of them.
 const USUAL_ROWS: MaxDeletes = MaxDeletes::Rows(10);
@@ -126,14 +126,7 @@ impl Planner<'_> {
 
         // If no input has a record, the limit on deletes says so.
         if self.records.count > 0 && self.inputs.intent.max_deletes.is_none() {
-            let surveyed = self.inputs.inputs.iter().zip(&self.checked.surveys);
-            let without_rows = surveyed.filter(|(_, survey)| !survey.has_records());
-            let table = self.table().name.to_string();
-            refuse_void(
-                without_rows.map(|(input, _)| input),
-                self.inputs.options,
-                &table,
-            )?;
+            self.checked.refuse_void(self.inputs)?;
         }
 
         let mut inputs = self.inputs.inputs.iter();

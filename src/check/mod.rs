@@ -27,6 +27,8 @@ pub(crate) use self::inputs::InputSet;
 pub(crate) use self::keys::Order;
 pub(crate) use self::vetoes::Veto;
 use crate::encode::{Cells, RecordKey};
+use crate::model::error::Result;
+use crate::source;
 
 use crate::value::spelling::Reading;
 
@@ -74,6 +76,16 @@ pub(crate) struct Checked {
     pub(crate) order: Order,
     /// The key by which records change rows, if any of them does or could.
     pub(crate) key: Option<Vec<usize>>,
+}
+
+impl Checked {
+    /// Fails on an input with no header and no record, as a failed export leaves.
+    pub(crate) fn refuse_void(&self, set: &InputSet<'_>) -> Result<()> {
+        let surveyed = set.inputs.iter().zip(&self.surveys);
+        let without_rows = surveyed.filter(|(_, survey)| !survey.has_records());
+        let without_rows = without_rows.map(|(input, _)| input);
+        source::refuse_void(without_rows, set.options, &set.table().name.to_string())
+    }
 }
 
 /// Where the pass must take digests, so that earlier loads can be recognised, and what it must refuse.

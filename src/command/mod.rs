@@ -19,7 +19,7 @@ use std::borrow::Cow;
 
 use crate::check::InputSet;
 use crate::intent::Intent;
-use crate::model::error::{Error, Result};
+use crate::model::error::Result;
 use crate::model::options::Options;
 use crate::model::progress::Hooks;
 use crate::model::report::Report;
@@ -65,23 +65,14 @@ impl<'a> Context<'a> {
 
     fn input_set(&self, part: &'a Part<'a>, table: Table) -> Result<InputSet<'a>> {
         let features = self.server.features();
-        let inputs = InputSet::new(
+        InputSet::new(
             table,
             part.intent.clone(),
             &part.inputs,
             self.options,
             features,
             self.hooks,
-        )?;
-
-        if let Some(column) = &part.intent.since
-            && inputs.encoder.mapper.computes(column)
-        {
-            return Err(Error::usage(format!(
-                "--columns changes `{column}`, so --since could not tell from the table where to go on"
-            )));
-        }
-        Ok(inputs)
+        )
     }
 }
 

@@ -24,7 +24,7 @@ use crate::server::batch::{Destination, Outcome, Rows};
 use crate::server::form::{Address, FormWriter};
 use crate::server::reader::{ReadError, TableReader};
 use crate::server::{Server, lock};
-use crate::source::{self, Naming};
+use crate::source::Naming;
 use crate::sql::clear::ClearedRange;
 
 pub(crate) struct Job<'a> {
@@ -228,10 +228,7 @@ impl<'a> Job<'a> {
     /// A failed export must not wipe a table.
     pub(crate) fn check_replacement(&self, report: &Report) -> Result<()> {
         let table = &self.table().name;
-        let surveyed = self.inputs.inputs.iter().zip(&self.checked.surveys);
-        let without_rows = surveyed.filter(|(_, survey)| !survey.has_records());
-        let without_rows = without_rows.map(|(input, _)| input);
-        source::refuse_void(without_rows, self.inputs.options, &table.to_string())?;
+        self.checked.refuse_void(&self.inputs)?;
 
         if report.accepted_rows() == 0 && report.rejected_rows > 0 {
             return Err(Error::Rejected {

@@ -56,3 +56,10 @@ pub(crate) enum LabelEvidence {
     /// The batch is committed, but may not be readable. If `is_recent`, waiting may still help.
     Committed { is_recent: bool },
 }
+
+impl LabelEvidence {
+    /// Whether the batch may be committed, and not readable yet.
+    pub(crate) fn may_be_unseen(&self) -> bool {
+        matches!(self, Self::Committed { is_recent: true } | Self::Held)
+    }
+}

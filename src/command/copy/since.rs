@@ -63,6 +63,12 @@ pub(in crate::command) fn check_filled(part: &Part<'_>, inputs: &InputSet<'_>) -
         return Ok(());
     };
     let mapper = &inputs.encoder.mapper;
+    if mapper.computes(name) {
+        return Err(Error::usage(format!(
+            "--columns changes `{name}`, so --since could not tell from the table where to go on"
+        )));
+    }
+
     let column = column_of(inputs.table(), name)?;
 
     let is_filled = if column.generated {

@@ -5,6 +5,7 @@
 
 mod dry_run;
 mod in_place;
+mod planning;
 mod receipts;
 mod table;
 

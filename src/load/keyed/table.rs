@@ -111,16 +111,12 @@ impl<'a> KeyedTable<'a> {
         }
 
         let reason = "a statement of an earlier run may be committed, and not readable yet";
-        let may_be_unseen = |said: &LabelEvidence| {
-            matches!(
-                said,
-                LabelEvidence::Committed { is_recent: true } | LabelEvidence::Held
-            )
-        };
-        while evidence.values().any(may_be_unseen) && backoff.wait(reason)? {
+        while evidence.values().any(LabelEvidence::may_be_unseen) && backoff.wait(reason)? {
             evidence = locked.settle(name)?;
         }
-        if evidence.values().any(may_be_unseen) || !locked.history(name).changes.is_empty() {
+        if evidence.values().any(LabelEvidence::may_be_unseen)
+            || !locked.history(name).changes.is_empty()
+        {
             let reason =
                 format!("{reason}; run the command that was cut off again, and then this one");
             return Err(Error::server(format!("compare {name}"), reason));
